@@ -1,0 +1,74 @@
+"""What a tool is. It declares its arguments and needs, and never asks for itself."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from vibe.core.messages import ToolSpec
+from vibe.core.needs import Access, Need
+from vibe.protocol.content import Image
+from vibe.protocol.effects import EffectKind
+
+A = TypeVar("A")
+
+
+class ToolError(Exception):
+    """A call that could not be done. The model reads the message, so it should say what to do next."""
+
+
+class ToolResult(msgspec.Struct):
+    """The model reads `text`; clients show `output`. `untrusted` names an outside source, such as a web page."""
+
+    text: str
+    output: Any = None
+    images: list[Image] = []
+    untrusted: str | None = None
+
+
+class Invocation(msgspec.Struct):
+    """One approved call. `require` puts a need found on the way, such as a redirect, to the gate; no is a ToolError."""
+
+    id: str
+    access: Access
+    progress: Callable[[str], None]
+    require: Callable[[Need], Awaitable[None]]
+
+
+class Tool(Generic[A]):
+    name: str
+    description: str
+    arguments: type[A]
+    # Mistral Vibe's dotted name, which hooks and scripts match on.
+    qualified_name: str | None = None
+    kind: EffectKind = "tool"
+    verbs: tuple[str, str] = ("Calling", "Called")
+    # Neighbouring calls of concurrent tools run at the same time.
+    concurrent: bool = False
+    # A hidden tool can be called, but is not listed in requests.
+    hidden: bool = False
+
+    def spec(self) -> ToolSpec:
+        raise NotImplementedError
+
+    def parse(self, given: dict[str, Any]) -> A:
+        """Raises msgspec.ValidationError."""
+        return msgspec.convert(given, self.arguments, strict=False)
+
+    def subject(self, arguments: A) -> str:
+        """What follows the verb on the call's line."""
+        return self.name
+
+    def shown_input(self, arguments: A) -> Any:
+        """The effect's `input`, in the shape of its kind."""
+        return msgspec.to_builtins(arguments)
+
+    def needs(self, arguments: A) -> Sequence[Need]:
+        return ()
+
+    async def preview(self, arguments: A) -> str | None:
+        """The whole diff, for a question. It is asked for only when there is one."""
+        return None
+
+    async def run(self, arguments: A, call: Invocation) -> ToolResult:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Runs that nobody watches: `vibe -p` and `vibe batch`."""
