@@ -1,0 +1,1 @@
+"""Who may do what: rulings on needs, the reading of shell commands, and saved grants."""
