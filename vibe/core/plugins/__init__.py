@@ -1,0 +1,1 @@
+"""Plugins in the formats of Agent Plugins, Claude Code and Codex."""

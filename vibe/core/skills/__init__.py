@@ -1,0 +1,1 @@
+"""Instructions that are loaded when they are needed."""
