@@ -51,3 +51,11 @@ class VibeError(Exception):
         self.name: ErrorName = name
         self.message = message
         self.data = data or {}
+
+    @staticmethod
+    def of(error: Exception) -> "VibeError":
+        if isinstance(error, VibeError):
+            return error
+        if isinstance(error, OSError):
+            return VibeError("storage_error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return VibeError("internal_error", f"{type(error).__name__}: {error}")

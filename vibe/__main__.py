@@ -1,0 +1,3 @@
+from vibe.main import main
+
+main()
