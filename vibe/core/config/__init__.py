@@ -1,0 +1,1 @@
+"""Configuration: its schema, layers, profiles, keys and trust."""

@@ -1,0 +1,48 @@
+"""What Mistral Vibe's files may hold that is spelt differently here, or has no effect here."""
+
+from typing import Any
+
+TOOL_NAMES = {"read": "read_file", "search_replace": "edit"}
+PROFILE_NAMES = {"default": "ask", "smart-approve": "contained"}
+MODEL_ALIASES = {"devstral-2": "mistral-medium-3.5"}
+
+_UNUSED_KEYS = """
+    api_pool_timeout api_write_timeout applied_migrations compaction_reasoning_limit_tokens connectors console_base_url
+    context_warnings disable_welcome_banner_animation displayed_workdir enable_auto_update enable_connectors
+    enable_experimental_hooks enable_telemetry enable_update_checks experiment_overrides experiments
+    file_watcher_for_autocomplete include_commit_signature managed_shell_tools_enabled narrator_enabled project_context
+    raise_on_compaction_failure show_greeting vibe_base_url active_transcribe_model active_tts_model
+"""
+_UNUSED_PREFIXES = (
+    *("vibe_code_", "routed_", "catalog_", "smart_approve", "experimental_", "browser_auth_", "transcribe_", "tts_"),
+)
+_STATIC_AUTH_KEYS = ("headers", "api_key_env", "api_key_header", "api_key_format")
+
+
+def is_unused(key: str) -> bool:
+    """Keys for Mistral's hosted services and for features that work differently here are accepted in silence."""
+    return key in _UNUSED_KEYS.split() or key.startswith(_UNUSED_PREFIXES)
+
+
+def modernise_before_checks(table: dict[str, Any]) -> None:
+    if "base_disabled" in table:
+        table.setdefault("disabled_tools", table.pop("base_disabled"))
+    if isinstance(table.get("log_level"), str):
+        table["log_level"] = table["log_level"].upper()
+    servers = table.get("mcp_servers")
+    for server in servers.values() if isinstance(servers, dict) else ():
+        if isinstance(server, dict) and (auth := {key: server.pop(key) for key in _STATIC_AUTH_KEYS if key in server}):
+            server.setdefault("auth", auth)
+
+
+def modernise(table: dict[str, Any]) -> None:
+    """Renames within a table whose types are known to be right."""
+    for key in ("enabled_tools", "disabled_tools"):
+        if key in table:
+            table[key] = [TOOL_NAMES.get(name, name) for name in table[key]]
+    tools = table.get("tools", {})
+    for old, new in TOOL_NAMES.items():
+        if old in tools:
+            tools[new] = tools.pop(old) | tools.get(new, {})
+    if "allowlist" in (bash := tools.get("bash", {})):
+        bash["allowlist"] = [prefix.removesuffix(" *") for prefix in bash["allowlist"]]

@@ -1,0 +1,45 @@
+"""The folders of a session. Finding them reads no configuration, so it works when that is broken."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from vibe.protocol.errors import VibeError
+from vibe.protocol.objects import AgentConfig
+
+
+class Places:
+    def __init__(self, options: AgentConfig, environ: Mapping[str, str]) -> None:
+        self.options = options
+        self.environ = environ
+        self.user_home = Path(os.path.realpath(environ.get("HOME") or Path.home()))
+        self.home = self.expand(environ.get("VIBE_HOME") or "~/.vibe", Path())
+        self.config_file = self.home / "config.toml"
+        self.cwd = self._folder(options.cwd or ".", Path())
+        added = (self._folder(root, self.cwd) for root in options.workspace_roots)
+        self.roots = tuple(dict.fromkeys([self.cwd, *added]))
+
+    def expand(self, path: str, base: Path | None = None) -> Path:
+        """A path from a file or a flag, resolved. `~` is this session's home, and the working folder the base."""
+        if path == "~" or path.startswith("~/"):
+            path = f"{self.user_home}{path[1:]}"
+        try:
+            return Path(os.path.realpath((base or self.cwd) / path))
+        except (OSError, ValueError) as error:
+            raise VibeError("config_error", f"The path {path!r} cannot be resolved: {error}.") from None
+
+    @property
+    def project_state(self) -> Path:
+        """A private folder for this project's state. Whoever first writes there creates it."""
+        return self.state_of(self.cwd)
+
+    def state_of(self, folder: Path) -> Path:
+        from hashlib import sha256
+
+        return self.home / "projects" / f"{folder.name[:40]}-{sha256(bytes(folder)).hexdigest()[:20]}"
+
+    def _folder(self, path: str, base: Path) -> Path:
+        folder = self.expand(path, base)
+        if not os.path.isdir(folder):
+            raise VibeError("invalid_params", f"{path} is not a folder.")
+        return folder

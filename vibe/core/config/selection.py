@@ -1,0 +1,102 @@
+"""Decides which models a session may use and which one it starts with."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from vibe.core.config.checks import mistake
+from vibe.core.config.defaults import DEFAULT_MODEL
+from vibe.core.config.layers import Layers
+from vibe.core.config.old_names import MODEL_ALIASES
+from vibe.core.config.patterns import matches, suggestion
+from vibe.core.config.schema import Config, ModelConfig, ProviderConfig, UtilityModels
+from vibe.protocol.errors import VibeError
+from vibe.protocol.objects import AgentConfig
+
+BASE_URL_KEY = "VIBE_API_KEY"
+
+
+def with_active_model(layers: Layers, options: AgentConfig, variables: Mapping[str, str]) -> Config:
+    """The configuration, in which `active_model` names one of `models` and each model one of `providers`."""
+    config = layers.config()
+    if options.base_url:
+        return _served_from(config, options.base_url, options.model or "", variables)
+    models = {alias: replace(model, alias=alias) for alias, model in config.models.items()}
+    allowed = {alias: model for alias, model in models.items() if _is_allowed(config, model)}
+    if not allowed:
+        raise mistake(layers.source_of("allowed_models"), "allowed_models", "no configured model matches.")
+    active = _find(allowed, config.active_model) or allowed.get(DEFAULT_MODEL) or next(iter(allowed.values()))
+    if options.model:
+        active = _find(models, options.model) or ModelConfig(options.model, active.provider, options.model)
+        _require_allowed(config, active)
+    elif config.active_model and not _find(allowed, config.active_model):
+        layers.warnings.append(
+            f"{layers.source_of('active_model')}: active_model {config.active_model!r} is not an available model, "
+            f"so {active.alias!r} is used.{suggestion(config.active_model, allowed)}"
+        )
+    usable = {alias: model for alias, model in allowed.items() if _is_usable(layers, config, model, active)}
+    for key in ("compaction_model", "vision_model"):
+        if (helper := getattr(config, key)) and (problem := _problem(config, helper)):
+            raise mistake(layers.source_of(key), key, problem)
+    return replace(config, models=usable | {active.alias: active}, active_model=active.alias)
+
+
+def require_http_url(url: str, label: str) -> None:
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in ("http", "https") or not rest.partition("/")[0]:
+        raise VibeError("config_error", f"{label} must be a URL that begins with http:// or https://.")
+
+
+def _served_from(config: Config, url: str, name: str, variables: Mapping[str, str]) -> Config:
+    """Every request goes to `url`. It gets a provider's key only if it is that provider's own address."""
+    require_http_url(url, "--base-url")
+    url = url.rstrip("/")
+    provider = next((known for known in config.providers.values() if known.api_base.rstrip("/") == url), None)
+    provider = provider or ProviderConfig("base-url", url, BASE_URL_KEY if variables.get(BASE_URL_KEY) else "")
+    own = {alias: replace(model, alias=alias) for alias, model in config.models.items()}
+    own = {alias: model for alias, model in own.items() if model.provider == provider.name}
+    model = _find(own, name) or ModelConfig(name, provider.name, name or "auto")
+    _require_allowed(config, model)
+    return replace(
+        config,
+        providers=config.providers | {provider.name: provider},
+        models={model.alias: model},
+        active_model=model.alias,
+        compaction_model=None,
+        vision_model=None,
+        utility_models=UtilityModels(),
+    )
+
+
+def _find(models: dict[str, ModelConfig], wanted: str) -> ModelConfig | None:
+    by_name = (model for model in models.values() if wanted and model.name == wanted)
+    return models.get(wanted) or models.get(MODEL_ALIASES.get(wanted, wanted)) or next(by_name, None)
+
+
+def _is_allowed(config: Config, model: ModelConfig) -> bool:
+    return not config.allowed_models or matches(model.name, config.allowed_models)
+
+
+def _require_allowed(config: Config, model: ModelConfig) -> None:
+    if not _is_allowed(config, model):
+        raise VibeError("config_error", f"The model {model.name!r} does not match allowed_models.")
+
+
+def _is_usable(layers: Layers, config: Config, model: ModelConfig, active: ModelConfig) -> bool:
+    """A fault in the active model stops the run; one in another model only takes that model off the list."""
+    if not (problem := _problem(config, model)):
+        return True
+    key = f"models.{model.alias}"
+    error = mistake(layers.source_of(key), key, problem)
+    if model.alias == active.alias:
+        raise error
+    layers.warnings.append(error.message)
+    return False
+
+
+def _problem(config: Config, model: ModelConfig) -> str | None:
+    if not model.name or not model.provider:
+        return "a new model needs both name and provider."
+    if model.provider not in config.providers:
+        return f"unknown provider {model.provider!r}.{suggestion(model.provider, config.providers)}"
+    return None

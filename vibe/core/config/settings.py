@@ -1,0 +1,220 @@
+"""Everything that a session runs with, resolved from files, variables and options."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from vibe.core.config.files import read_toml
+from vibe.core.config.keys import read_dotenv, read_keyring
+from vibe.core.config.layers import Layers
+from vibe.core.config.old_names import PROFILE_NAMES, TOOL_NAMES
+from vibe.core.config.patterns import matches, selected, suggestion
+from vibe.core.config.places import Places
+from vibe.core.config.profiles import BUILT_IN, OPT_IN, Mode, Profile, read_profile, stricter
+from vibe.core.config.schema import ModelConfig, ProviderConfig, ToolConfig
+from vibe.core.config.selection import with_active_model
+from vibe.core.config.trust import Trust
+from vibe.protocol.errors import VibeError
+from vibe.protocol.objects import AgentConfig
+
+MoreProfiles = Callable[["Settings"], Iterable[Profile]]
+
+
+def load_settings(
+    options: AgentConfig, environ: Mapping[str, str], more_profiles: MoreProfiles | None = None
+) -> "Settings":
+    """`more_profiles` gives the plugins' profiles. It is called only when one is needed, and sees no profile."""
+    return Settings(options, environ, more_profiles)
+
+
+class Settings(Places):
+    def __init__(self, options: AgentConfig, environ: Mapping[str, str], more_profiles: MoreProfiles | None) -> None:
+        super().__init__(options, environ)
+        self._more_profiles = more_profiles
+        self._keys: dict[str, str] = {}
+        self._layers = layers = Layers()
+        self.warnings = layers.warnings
+        self.trust = Trust(self)
+        self.project_dirs = self.trust.project_dirs(self.warnings)
+
+        layers.add(str(self.config_file), read_toml(self.config_file))
+        self.user_config = layers.config()
+        if project_file := self._project_file():
+            layers.add(str(project_file), read_toml(project_file), "project")
+        # Reading a pipe may wake a password manager, so that waits until a key is needed.
+        layers.add_environment(self.environ if (self.home / ".env").is_fifo() else self.variables)
+        flags = {"enabled_tools": options.enabled_tools, "mcp_servers": options.mcp_servers}
+        layers.add("the options", {key: value for key, value in flags.items() if value})
+
+        self.config = self._base = layers.config()
+        self.profile = BUILT_IN["ask"]
+        self.profile = profile = self._chosen_profile()
+        layers.add(profile.source or profile.name, profile.overrides, "user" if profile.from_user else "project")
+        self.config = with_active_model(layers, options, self.variables if options.base_url else {})
+        self.model: ModelConfig = self.config.models[self.config.active_model]
+        self.provider = self.provider_of(self.model)
+        self.auto_approve = self.config.enable_auto_approve and (options.auto_approve or profile.mode == "auto-approve")
+        if options.auto_approve and not self.auto_approve:
+            self.warnings.append(
+                f"{layers.source_of('enable_auto_approve')}: enable_auto_approve voids --auto-approve."
+            )
+
+    @cached_property
+    def variables(self) -> Mapping[str, str]:
+        """The process's variables, with the unset and empty ones filled from the home's .env file."""
+        saved = read_dotenv(self.home / ".env")
+        return {**self.environ, **{name: value for name, value in saved.items() if not self.environ.get(name)}}
+
+    def provider_of(self, model: ModelConfig) -> ProviderConfig:
+        return self.config.providers[model.provider]
+
+    def secret(self, variable: str) -> str | None:
+        """From the environment, the .env file or the keyring, in that order."""
+        if variable not in self._keys:
+            found = self.environ.get(variable) or self.variables.get(variable) or read_keyring(variable)
+            if not found or not found.strip():
+                return None
+            self._keys[variable] = found.strip()
+        return self._keys[variable]
+
+    def api_key(self, provider: ProviderConfig) -> str | None:
+        """None for a provider that takes no key. Raises `unauthorized` where one is named and cannot be found."""
+        variable = provider.api_key_env_var
+        if variable and not self.secret(variable):
+            raise VibeError(
+                "unauthorized",
+                f"No API key for the provider {provider.name!r}. Run `vibe --setup`, or set {variable} in the "
+                f"environment or in {self.home / '.env'}. `vibe --local` needs no key.",
+                {"provider": provider.name, "variable": variable},
+            )
+        return self._keys.get(variable)
+
+    def tool(self, name: str) -> ToolConfig:
+        return self.config.tools.get(name) or ToolConfig()
+
+    def offers(self, tool_name: str) -> bool:
+        """The options bind every profile, whatever lists it brings."""
+        names = [tool_name, *(old for old, new in TOOL_NAMES.items() if new == tool_name)]
+
+        def listed(patterns: list[str]) -> bool:
+            return any(matches(name, patterns) for name in names)
+
+        return all(
+            (not lists.enabled_tools or listed(lists.enabled_tools)) and not listed(lists.disabled_tools)
+            for lists in (self.config, self.options)
+        )
+
+    @property
+    def sessions_dir(self) -> Path:
+        chosen = self.config.session_logging.save_dir
+        return self.expand(chosen) if chosen else self.home / "logs" / "session"
+
+    def profiles(self) -> list[Profile]:
+        """Those that can be chosen, subagents included. One whose file is faulty is left out, with a warning."""
+        plugged = {profile.name: profile for profile in self._plugin_profiles}
+        found = []
+        for name in dict.fromkeys([*BUILT_IN, *self._profile_files, *plugged]):
+            try:
+                found.append(self._profile(name))
+            except VibeError as error:
+                if error.message not in self.warnings:
+                    self.warnings.append(error.message)
+        return [profile for profile in found if profile]
+
+    def public(self) -> dict[str, Any]:
+        """Every effective key in the form of config.toml, with header and variable values hidden."""
+        table: dict[str, Any] = _without_secrets(msgspec.to_builtins(self.config))
+        return table | {key: list(table[key].values()) for key in ("providers", "mcp_servers")}
+
+    def _project_file(self) -> Path | None:
+        nearest_first = (folder for folder in self.project_dirs if self.cwd.is_relative_to(folder))
+        return next(filter(os.path.isfile, (folder / ".vibe" / "config.toml" for folder in nearest_first)), None)
+
+    def _chosen_profile(self) -> Profile:
+        name = self.options.agent or self._base.default_agent
+        source = "--agent" if self.options.agent else f"{self._layers.source_of('default_agent')}: default_agent"
+        profile = self._profile(name)
+        if profile is None and name == "contained" and not self.options.agent:
+            profile = next((one for one in self.profiles() if one.agent_type == "agent"), None)
+        if profile is None:
+            hint = suggestion(name, (one.name for one in self.profiles()))
+            if name in BUILT_IN:
+                hint = " Add it to installed_agents." if name in OPT_IN else " The configuration disables it."
+            raise VibeError("config_error", f"{source}: there is no profile {name!r}.{hint}", {"agent": name})
+        if self.options.agent or name == self.user_config.default_agent:
+            return profile
+        loosens = stricter(profile.mode, self._ceiling) != profile.mode or profile.mode == "auto-approve"
+        if loosens or (profile.from_user and profile.source):
+            self.warnings.append(f"{source} {name!r} is ignored. Only your own config.toml or a flag can choose it.")
+            return self._profile(self.user_config.default_agent) or BUILT_IN["ask"]
+        return profile
+
+    @cached_property
+    def _ceiling(self) -> Mode:
+        """The loosest mode that a project or a plugin can bring about: the one that the user's own config gives."""
+        name = self.user_config.default_agent
+        own = (path for path, from_user in self._profile_files.get(name, ()) if from_user)
+        path = next(own, None)
+        default = read_profile(path, True) if path else BUILT_IN.get(PROFILE_NAMES.get(name, name), BUILT_IN["ask"])
+        return stricter(default.mode, "contained")
+
+    def _profile(self, name: str) -> Profile | None:
+        base = self._base
+        if name not in self._profile_files:
+            name = PROFILE_NAMES.get(name, name)
+        spellings = [name, *(old for old, new in PROFILE_NAMES.items() if new == name)]
+        is_selected = any if base.enabled_agents else all
+        if not is_selected(selected(one, base.enabled_agents, base.disabled_agents) for one in spellings):
+            return None
+        own = BUILT_IN.get(name) if name not in OPT_IN or name in base.installed_agents else None
+        files = self._profile_files.get(name, [])
+        # A project's file cannot take the place of the user's, whose restrictions would go with it.
+        path, from_user = next((file for file in files if file[1]), files[0] if files else (None, False))
+        profile = read_profile(path, from_user) if path else own
+        profile = profile or next((one for one in self._plugin_profiles if one.name == name), None)
+        if profile and not profile.from_user:
+            ceiling = stricter(self._ceiling, own.mode) if own else self._ceiling
+            profile = replace(profile, mode=stricter(profile.mode, ceiling))
+        return None if profile and profile.mode == "auto-approve" and not base.enable_auto_approve else profile
+
+    @cached_property
+    def _profile_files(self) -> dict[str, list[tuple[Path, bool]]]:
+        """By name, in order of precedence, each with whether it is the user's own."""
+        folders = [
+            *self.search_paths(self._base.agent_paths, self.user_config.agent_paths),
+            *((folder / ".vibe" / "agents", False) for folder in self.project_dirs),
+            (self.home / "agents", True),
+        ]
+        files: dict[str, list[tuple[Path, bool]]] = {}
+        for folder, from_user in folders:
+            for path in sorted(folder.glob("*.toml")) if os.path.isdir(folder) else ():
+                files.setdefault(path.stem, []).append((path, from_user))
+        return files
+
+    def search_paths(self, paths: list[str], users_paths: list[str]) -> list[tuple[Path, bool]]:
+        """Resolves `agent_paths` or the like, each with whether it is the user's own.
+
+        A relative path leads into the project, whoever wrote it, so it counts only where the project is trusted.
+        """
+        return [
+            (self.expand(path), path in users_paths and path.startswith(("/", "~")))
+            for path in paths
+            if path.startswith(("/", "~")) or self.cwd in self.project_dirs
+        ]
+
+    @cached_property
+    def _plugin_profiles(self) -> list[Profile]:
+        return list(self._more_profiles(self)) if self._more_profiles else []
+
+
+def _without_secrets(value: Any, key: str = "") -> Any:
+    if not isinstance(value, dict):
+        return value
+    if key in ("extra_headers", "headers", "env", "extra"):
+        return dict.fromkeys(value, "[redacted]")
+    return {name: _without_secrets(item, name) for name, item in value.items()}
