@@ -1,12 +1,13 @@
 """What a tool is. It declares its arguments and needs, and never asks for itself."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from vibe.core.messages import ToolSpec
 from vibe.core.needs import Access, Need
+from vibe.core.tools.schema import schema_of
 from vibe.protocol.content import Image
 from vibe.protocol.effects import EffectKind
 
@@ -47,13 +48,17 @@ class Tool(Generic[A]):
     concurrent: bool = False
     # A hidden tool can be called, but is not listed in requests.
     hidden: bool = False
+    # Other spellings of arguments, each with the name that it stands for.
+    aliases: Mapping[str, str] = {}
 
     def spec(self) -> ToolSpec:
-        raise NotImplementedError
+        return ToolSpec(self.name, self.description, schema_of(self.arguments))
 
     def parse(self, given: dict[str, Any]) -> A:
         """Raises msgspec.ValidationError."""
-        return msgspec.convert(given, self.arguments, strict=False)
+        present = {key: value for key, value in given.items() if value is not None}
+        spelled = {name: present[alias] for alias, name in self.aliases.items() if alias in present}
+        return msgspec.convert(spelled | present, self.arguments, strict=False)
 
     def subject(self, arguments: A) -> str:
         """What follows the verb on the call's line."""

@@ -1,0 +1,111 @@
+"""`bash`: one command, to its end or its time limit, or started as a job."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from vibe.core.host import Host
+from vibe.core.needs import Need, Runs
+from vibe.core.tools.base import Invocation, ToolError, ToolResult
+from vibe.core.tools.command import Command, with_notes
+from vibe.core.tools.hosted import HostedTool
+from vibe.core.tools.jobs import Jobs
+from vibe.core.tools.output import Logs, Progress
+
+DEFAULT_SECONDS = 120
+MAX_SECONDS = 600
+# Linux takes no longer single argument.
+MAX_COMMAND_BYTES = 128_000
+
+
+class BashArguments(Struct):
+    command: str
+    timeout_seconds: Annotated[float, Meta(ge=0, description=f"At most {MAX_SECONDS}")] = 0
+    background: Annotated[bool, Meta(description="Start a job, for a server or long work")] = False
+    stdin: Annotated[bool, Meta(description="Keep a job's stdin open for writing")] = False
+    outside_sandbox_reason: Annotated[
+        str, Meta(description="Only after the sandbox blocked the command: asks the user to run it outside")
+    ] = ""
+
+
+class Bash(HostedTool[BashArguments]):
+    name = "bash"
+    qualified_name = "file_system.bash"
+    description = "Run a command in a new shell, in the working folder. There is no terminal and stdin is empty."
+    arguments = BashArguments
+    kind = "shell"
+    verbs = ("Running", "Ran")
+    aliases = {"timeout": "timeout_seconds"}
+
+    def __init__(self, host: Host, logs: Logs, jobs: Jobs) -> None:
+        super().__init__(host)
+        self._logs = logs
+        self._jobs = jobs
+        self._readers: set[asyncio.Task[None]] = set()
+
+    def subject(self, arguments: BashArguments) -> str:
+        return arguments.command
+
+    def shown_input(self, arguments: BashArguments) -> Any:
+        return {"command": arguments.command} | ({"background": True} if arguments.background else {})
+
+    def needs(self, arguments: BashArguments) -> Sequence[Need]:
+        return [_runs(arguments)]
+
+    async def run(self, arguments: BashArguments, call: Invocation) -> ToolResult:
+        if arguments.background:
+            self._jobs.require_room()
+            command = await self._start(arguments, call)
+            return _result(await self._jobs.start(command, _runs(arguments), call.access), None)
+        default = self.option("default_timeout", DEFAULT_SECONDS)
+        seconds = min(arguments.timeout_seconds or default, max(MAX_SECONDS, default))
+        command = await self._start(arguments, call)
+        code = await self._finish(command, seconds, call)
+        text, cut = await self._logs.excerpt(command.take(), self.option("max_output_bytes", 16_000))
+        notes = await command.process.notes(text[-4000:])
+        if code is None:
+            notes.append(f"Did not finish: stopped after {seconds:g} seconds. Raise timeout_seconds or set background.")
+        elif left := command.process.lingering():
+            notes.append(f"Still running, with further output discarded: {', '.join(left[:5])}")
+        result = _result(text, code, [*notes, f"Exit code {code}"] if code else notes)
+        result.output |= {"truncated": cut, "timedOut": code is None}
+        return result
+
+    def close(self) -> None:
+        for reader in self._readers:
+            reader.cancel()
+
+    async def _start(self, arguments: BashArguments, call: Invocation) -> Command:
+        if "\0" in arguments.command or len(arguments.command.encode()) > MAX_COMMAND_BYTES:
+            raise ToolError(f"A command cannot hold a NUL or exceed {MAX_COMMAND_BYTES:,} bytes. Use write_file.")
+        stdin = arguments.background and arguments.stdin
+        command = Command(await self.host.shell(arguments.command, access=call.access, stdin=stdin))
+        self._readers.add(command.reader)
+        command.reader.add_done_callback(self._readers.discard)
+        return command
+
+    async def _finish(self, command: Command, seconds: float, call: Invocation) -> int | None:
+        """The exit code, or None at the time limit."""
+        progress = Progress(self.host, command.capture, call.progress)
+        try:
+            async with asyncio.timeout(seconds):
+                return await command.wait()
+        except TimeoutError:
+            await command.stop()
+            return None
+        except asyncio.CancelledError:
+            command.process.kill()
+            raise
+        finally:
+            progress.stop()
+
+
+def _runs(arguments: BashArguments) -> Runs:
+    return Runs(arguments.command, arguments.outside_sandbox_reason.strip() or None)
+
+
+def _result(text: str, code: int | None, notes: Sequence[str] = ()) -> ToolResult:
+    output = {"stdout": text, "stderr": "", "output": text, "truncated": False, "exitCode": code, "timedOut": False}
+    return ToolResult(with_notes(text, list(notes)), output)

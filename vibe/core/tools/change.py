@@ -1,0 +1,95 @@
+"""A change to one file, worked out in full before anything is written."""
+
+from pathlib import Path
+from typing import Any
+
+from vibe.core.redaction import Redactor
+from vibe.core.tools.base import ToolError
+from vibe.core.tools.diff import line_span, unified_diff
+from vibe.core.tools.matching import Splice, ending_at, refitted, replacements, spliced
+from vibe.core.tools.seen import Seen, fingerprint
+from vibe.core.tools.syntax import new_error
+from vibe.core.tools.text import Document, clipped, printable
+
+MAX_KEPT_LENGTH = 16_000
+MAX_DIFF_LENGTH = 500_000
+STALE = "The file has changed since you read it. Nothing was written. Read it again first."
+
+
+class Change:
+    """`before` is None for a new file. Call `overwrite` or `edit` to fill the rest in."""
+
+    def __init__(self, path: Path, name: str, before: bytes | None, seen: Seen, redactor: Redactor) -> None:
+        self.path, self.name, self.before = path, name, before
+        self._seen, self._redactor = seen, redactor
+        self._document = Document(before or b"")
+        self.stale = before is not None and seen.is_stale(path, before)
+
+    def overwrite(self, content: str) -> None:
+        if self.stale:
+            raise ToolError(STALE)
+        text, content = self._document.text, self._adopt(content)
+        if "\r\n" in text:
+            content = refitted(text, text.replace("\r\n", "\n"), content.replace("\r\n", "\n"), ending_at(text, 0))
+        self._apply([Splice(0, len(text), content)])
+
+    def edit(self, old: str, new: str, everywhere: bool) -> None:
+        text = self._document.text
+        if not old:
+            if text:
+                raise ToolError("old_string is empty. Give the text to replace, or use write_file.")
+            return self.overwrite(new)
+        splices = replacements(text, self._adopt(old), self._adopt(new), everywhere)
+        if self.stale and not self._seen.knows_lines(self.path, _touched_lines(text, splices)):
+            raise ToolError(STALE)
+        self._apply(splices)
+        if self.after == self.before:
+            raise ToolError("Nothing was changed: the file already reads as new_string does.")
+        return None
+
+    def note_written(self) -> str | None:
+        """Gives the new fingerprint, unless the file still holds changes that the model has not seen."""
+        if not self.stale:
+            mark = fingerprint(self.after)
+            self._seen.note(self.path, mark, self.text)
+            return mark
+        written, growth = [], 0
+        for splice in self._splices:
+            written.append(Splice(splice.start + growth, splice.start + growth + len(splice.text), ""))
+            growth += len(splice.text) - (splice.end - splice.start)
+        self._seen.note_lines(self.path, _touched_lines(self.text, written))
+        return None
+
+    def occurrences(self) -> list[dict[str, Any]]:
+        text, found = self._document.text, []
+        line, position = 1, 0
+        for each in self._splices:
+            line, position = line + text.count("\n", position, each.start), each.start
+            old = printable(text[each.start : each.end])
+            found.append({"startLine": line, "oldText": old, "newText": printable(each.text)})
+        return found
+
+    def details(self) -> dict[str, Any]:
+        """The part of an effect's output that writing and editing share."""
+        text = self._document.text
+        return {
+            "filePath": str(self.path),
+            "diff": clipped(self.diff, MAX_DIFF_LENGTH, self._redactor),
+            "previousContent": printable(text) if self.before is not None and len(text) <= MAX_KEPT_LENGTH else None,
+        }
+
+    def _adopt(self, typed: str) -> str:
+        return self._document.adopt(self._redactor.restore(typed, self._document.text))
+
+    def _apply(self, splices: list[Splice]) -> None:
+        text = self._document.text
+        self._splices = splices
+        self.text = spliced(text, splices)
+        self.after = self._document.to_bytes(self.text)
+        self.diff = unified_diff(self.name, text, splices, self.before is not None)
+        self.syntax_error = new_error(self.path.suffix, printable(text), printable(self.text))
+
+
+def _touched_lines(text: str, splices: list[Splice]) -> list[str]:
+    spans = {line_span(text, splice) for splice in splices}
+    return [line for start, end in spans for line in text[start:end].removesuffix("\n").split("\n")]

@@ -1,0 +1,125 @@
+"""Runs ripgrep, read-only in the sandbox, and keeps what it finds in secret files to itself."""
+
+import asyncio
+import os
+import re
+import stat
+import sysconfig
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from vibe.core.host import Host
+from vibe.core.needs import Access
+from vibe.core.tools.base import ToolError
+from vibe.core.tools.text import SECRET_MARGIN
+
+FIXED = ("--no-config", "--no-follow", "--hidden", "--null", "--color=never", "--no-messages", "--glob=!.git")
+LINES = ("--line-number", "--with-filename", "--no-heading", "--smart-case", "--crlf", "--max-columns-preview")
+DEPENDENCIES = ("node_modules", ".venv", "__pycache__", ".mypy_cache")
+GLOB_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", "}": ")"}
+
+
+class Hit(Struct, order=True):
+    """`line` is 0 in a listing of files."""
+
+    path: str
+    line: int = 0
+    text: str = ""
+
+
+class Search:
+    def __init__(self, host: Host, target: Path, pattern: str, glob: str) -> None:
+        self._host, self._target, self._pattern = host, target, pattern
+        self._start = host.shown(target)
+        self._glob = glob.removeprefix("./")
+        self._ignoring = ["--no-ignore"]
+        self.hits: list[Hit] = []
+        self.notes: list[str] = []
+
+    def ignore(self, file_name: str, patterns: Sequence[str]) -> None:
+        skipped = [*patterns, *(f"{name}/" for name in DEPENDENCIES)]
+        self._ignoring = ["--no-require-git", *(f"--glob=!{pattern}" for pattern in skipped)]
+        if (self._host.settings.cwd / file_name).is_file():
+            self._ignoring.append(f"--ignore-file={file_name}")
+
+    async def run(self, access: Access, limit: int) -> None:
+        mode = self._target.lstat().st_mode
+        if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
+            raise ToolError(f"{self._start} is not a regular file or a folder.")
+        if "\0" in self._pattern + self._glob:
+            raise ToolError("A pattern cannot hold a NUL.")
+        wanted, program = _glob_pattern(self._glob), _program(self._host)
+        readable = access.read | {program} | ({self._target} if os.path.isabs(self._start) else set())
+        access = structs.replace(access, workspace_writable=False, read=readable)
+        process = await self._host.sandbox.spawn([str(program), *self._arguments()], access=access)
+        try:
+            with suppress(asyncio.IncompleteReadError):
+                await self._collect(process.stdout, wanted, limit)
+            if not self.hits and process.stderr and await process.wait() > 1:
+                if complaint := (await process.stderr.read(2000)).decode(errors="replace").strip():
+                    raise ToolError(complaint)
+                self.notes.append("Some files could not be read.")
+        finally:
+            process.kill()
+
+    def _arguments(self) -> list[str]:
+        wanted = (
+            [*LINES, f"--max-columns={SECRET_MARGIN}", f"--regexp={self._pattern}"] if self._pattern else ["--files"]
+        )
+        # Unlike --glob, a file type does not bring ignored files back. It sees names only, so folders are matched later.
+        name = self._glob.rpartition("/")[2]
+        if name and ":" not in name and self._glob.count("{") == name.count("{") and not self._glob.startswith("!"):
+            wanted += [f"--type-add=wanted:{name}", "--type=wanted"]
+        return [*FIXED, *self._ignoring, *wanted, "--", "./-" if self._start == "-" else self._start]
+
+    async def _collect(self, stream: asyncio.StreamReader, wanted: re.Pattern[str], limit: int) -> None:
+        previous, allowed = b"", False
+        while len(self.hits) < limit:
+            name = (await stream.readuntil(b"\0"))[:-1]
+            rest = (await stream.readline()).decode(errors="replace") if self._pattern else "0:"
+            number, _, text = rest.rstrip("\r\n").partition(":")
+            if name != previous:
+                previous, allowed = name, await self._allowed(os.fsdecode(name).removeprefix("./"), wanted)
+            if allowed and number.isdigit():
+                self.hits.append(Hit(name.decode(errors="replace").removeprefix("./"), int(number), text))
+
+    async def _allowed(self, name: str, wanted: re.Pattern[str]) -> bool:
+        if not wanted.fullmatch(name):
+            return False
+        path = self._host.resolve(os.path.join(".", name))
+        if not path.is_relative_to(self._target) or (
+            path != self._target and await self._host.workspace.is_masked(path)
+        ):
+            return False
+        if self._pattern:
+            await self._host.redactor.learn_files([path])
+        return True
+
+
+def _glob_pattern(glob: str) -> re.Pattern[str]:
+    """Matches the end of a path, from any folder on. A leading ! inverts it."""
+    source, depth = "", 0
+    for part in re.findall(r"\*\*/?|\[[^]]+\]|.", glob.removeprefix("!") or "*"):
+        depth += (part == "{") - (part == "}")
+        if len(part) > 2 and part.startswith("["):
+            source += part.replace("[!", "[^")
+        else:
+            source += "|" if part == "," and depth else GLOB_PARTS.get(part) or re.escape(part)
+    source = f"(?:.*/)?{source}"
+    try:
+        return re.compile(f"(?!{source}$).*" if glob.startswith("!") else source, re.DOTALL)
+    except re.error as error:
+        raise ToolError(f"The glob is not valid: {error.msg}.") from None
+
+
+def _program(host: Host) -> Path:
+    """The copy installed with this package, or the system's; never one found through PATH."""
+    own = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
+    candidates = [Path(folder, "rg").resolve() for folder in (*own, "/usr/local/bin", "/usr/bin")]
+    found = sorted((path for path in candidates if os.access(path, os.X_OK)), key=host.workspace.contains)
+    if not found:
+        raise ToolError("ripgrep is missing from this installation. Search with bash instead.")
+    return found[0]
