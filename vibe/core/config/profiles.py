@@ -15,7 +15,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 class Profile(Struct, frozen=True):
-    """`overrides` has the form of config.toml. Unless `from_user`, the profile can tighten rules and not loosen them."""
+    """`overrides` has the form of config.toml. Unless `from_user`, it can tighten rules and not loosen them."""
 
     name: str
     description: str = ""
