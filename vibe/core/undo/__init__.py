@@ -1,0 +1,1 @@
+"""Records what each call changed on disk, and takes it back."""

@@ -1,0 +1,1 @@
+"""The folders that the agent works in: what they hold, and what in them is guarded."""

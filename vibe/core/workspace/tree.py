@@ -1,0 +1,226 @@
+"""The index: every file of the workspace, found once and then kept fresh. Paths are absolute strings, for speed."""
+
+import os
+import stat
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from vibe.core.workspace import names
+from vibe.core.workspace.watch import Watch
+
+MAX_ENTRIES = 400_000
+MAX_FILE_BYTES = 100 << 20
+# More exceptions than this would slow each command, so their whole root is left out instead.
+MAX_LEFT_OUT = 64
+# A home folder is searched for secrets only this many folders deep.
+SHALLOW_DEPTH = 2
+UNSETTLED = 0
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """Equal signatures mean equal content, unless UNSETTLED. Only a regular file has a size."""
+
+    mode: int
+    size: int
+    signature: int
+
+
+def entry_of(status: os.stat_result) -> Entry:
+    mode, changed = status.st_mode, status.st_ctime_ns
+    if stat.S_ISDIR(mode):
+        return Entry(mode, 0, mode)
+    # A second write within one tick of the file system's clock would leave the times as they are.
+    tick = 20_000_000 if changed % 10_000_000 else 2_000_000_000
+    settled = time.time_ns() - changed > tick
+    signature = hash((mode, status.st_ino, status.st_size, status.st_mtime_ns, changed)) if settled else UNSETTLED
+    return Entry(mode, status.st_size if stat.S_ISREG(mode) else 0, signature)
+
+
+class Tree:
+    def __init__(
+        self, roots: Collection[str], shallow: Collection[str], private: str, check: Callable[[], None]
+    ) -> None:
+        self.roots = roots
+        self.folders: dict[str, dict[str, Entry]] = {}
+        self.count = self.bytes = 0
+        # Paths with a protected or secret name, files that are too large, and folders with too many entries.
+        self.notable: set[str] = set()
+        self.oversized: set[str] = set()
+        self.crowded: set[str] = set()
+        self.notable_version = self.listing_version = 0
+        # Each receives every path that changes.
+        self.subscribers: list[set[str]] = []
+        self._shallow, self._check = shallow, check
+        self._unopened = {private}
+        self._watch: Watch | None = None
+        self._walked = False
+        with suppress(OSError):
+            self._watch = Watch()
+
+    def is_fresh(self) -> bool:
+        return self._walked and self._watch is not None and self._watch.is_quiet()
+
+    def refresh(self) -> None:
+        changed = self._watch.take() if self._watch and self._walked else None
+        self._walked = False
+        if changed is None:
+            changed = set(self.roots)
+        walked: set[str] = set()
+        for path in sorted(changed):
+            if not names.is_under(path, walked) and (self._update(path) or path in self.roots):
+                walked.add(path)
+                self._walk(path)
+        self._walked = True
+
+    def get(self, path: str) -> Entry | None:
+        folder, name = os.path.split(path)
+        return self.folders.get(folder, {}).get(name)
+
+    def entries(self) -> Iterator[tuple[str, Entry]]:
+        for folder, entries in self.folders.items():
+            prefix = os.path.join(folder, "")
+            for name, entry in entries.items():
+                yield prefix + name, entry
+
+    def close(self) -> None:
+        if self._watch:
+            self._watch.close()
+            self._watch = None
+
+    def _update(self, path: str) -> bool:
+        """Returns whether the path is a folder."""
+        folder, name = os.path.split(path)
+        if folder not in self.folders:
+            return False
+        try:
+            entry = entry_of(os.lstat(path))
+        except OSError:
+            entry = None
+        self._set(folder, name, entry)
+        return entry is not None and stat.S_ISDIR(entry.mode)
+
+    def _walk(self, top: str) -> None:
+        pending = [top]
+        while pending:
+            self._check()
+            folder = pending.pop()
+            if not self._opens(folder) or (found := self._list(folder)) is None:
+                continue
+            known = self.folders.setdefault(folder, {})
+            for name in known.keys() - found.keys():
+                self._set(folder, name, None)
+            for name, entry in found.items():
+                if entry.signature == UNSETTLED or known.get(name) != entry:
+                    self._set(folder, name, entry)
+                if stat.S_ISDIR(entry.mode):
+                    pending.append(os.path.join(folder, name))
+            while self.count > MAX_ENTRIES:
+                self._leave_out_crowd()
+
+    def _opens(self, folder: str) -> bool:
+        if folder in self.roots:
+            return folder not in self.crowded
+        parent, name = os.path.split(folder)
+        if parent not in self.folders or folder in self._unopened or name == ".git" or name in names.DEPENDENCY_FOLDERS:
+            return False
+        root = next(above for above in names.lineage(folder) if above in self.roots) if self._shallow else ""
+        return root not in self._shallow or folder.count("/") - root.rstrip("/").count("/") <= SHALLOW_DEPTH
+
+    def _list(self, folder: str) -> dict[str, Entry] | None:
+        found: dict[str, Entry] = {}
+        try:
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError:
+            return self._pass_over(folder) if folder not in self.roots else self.close()
+        try:
+            # Watch first: a file that appears after the listing must raise an event.
+            self._start_watching(folder)
+            listing = os.listdir(descriptor)
+            is_new = folder not in self.folders and folder not in self.roots
+            if is_new and any(mark in listing for mark in names.DEPENDENCY_MARKS):
+                return self._pass_over(folder)
+            for name in listing[: MAX_ENTRIES + 1]:
+                self._check()
+                try:  # noqa: SIM105 (suppress would double the cost of a walk)
+                    found[name] = entry_of(os.lstat(name, dir_fd=descriptor))
+                except FileNotFoundError:
+                    pass
+        except OSError:
+            return self._pass_over(folder)
+        finally:
+            os.close(descriptor)
+        return found
+
+    def _start_watching(self, folder: str) -> None:
+        try:
+            if self._watch:
+                self._watch.add(folder)
+        except OSError:
+            self.close()
+
+    def _pass_over(self, folder: str) -> None:
+        """For good: if it were opened later, all that it holds would look newly made."""
+        if folder not in self.folders:
+            self._unopened.add(folder)
+            if self._watch:
+                self._watch.remove(folder)
+
+    def _set(self, folder: str, name: str, entry: Entry | None) -> None:
+        path, entries = os.path.join(folder, name), self.folders[folder]
+        old = entries.pop(name, None)
+        if entry:
+            entries[name] = entry
+        if old and stat.S_ISDIR(old.mode) and not (entry and stat.S_ISDIR(entry.mode)):
+            self._forget(path)
+        self.count += (entry is not None) - (old is not None)
+        self.bytes += (entry.size if entry else 0) - (old.size if old else 0)
+        if not old or not entry or name.endswith("ignore"):
+            self.listing_version += 1
+        if names.is_protected_name(folder, name) or names.is_secret_name(name):
+            self._note(self.notable, path, entry is not None)
+        if (entry is not None and entry.size > MAX_FILE_BYTES) != (path in self.oversized):
+            self._note(self.oversized, path, path not in self.oversized)
+        for changed in self.subscribers:
+            changed.add(path)
+
+    def _note(self, paths: set[str], path: str, present: bool) -> None:
+        (paths.add if present else paths.discard)(path)
+        self.notable_version += 1
+
+    def _forget(self, folder: str) -> None:
+        for name in list(self.folders.get(folder, ())):
+            self._set(folder, name, None)
+        self.folders.pop(folder, None)
+        if self._watch:
+            self._watch.remove(folder)
+
+    def _leave_out_crowd(self) -> None:
+        weights = ((folder, len(entries)) for folder, entries in self.folders.items())
+        crowd = heaviest(weights, self.roots, whole_root=len(self.crowded) >= MAX_LEFT_OUT)
+        notable, subscribers = set(self.notable), self.subscribers
+        # Its files are still there: their guards stay, and nobody hears of a change.
+        self.subscribers = []
+        self._forget(crowd)
+        self.notable, self.subscribers = notable, subscribers
+        self._unopened.add(crowd)
+        self._note(self.crowded, crowd, True)
+
+
+def heaviest(weights: Iterable[tuple[str, int]], roots: Collection[str], whole_root: bool) -> str:
+    """The path to give up first: a root's heaviest part, narrowed for as long as one part makes up nearly all of it."""
+    totals: Counter[str] = Counter()
+    for path, weight in weights:
+        for above in names.lineage(path):
+            totals[above] += weight
+    chosen = max(roots, key=totals.__getitem__)
+    while not whole_root:
+        parts = [path for path in totals if path != chosen and os.path.dirname(path) == chosen]
+        part = max(parts, key=totals.__getitem__, default=None)
+        if part is None or totals[part] < totals[chosen] * (1 / MAX_LEFT_OUT if chosen in roots else 0.9):
+            break
+        chosen = part
+    return chosen

@@ -1,0 +1,217 @@
+"""What the policy, the sandbox and undo ask about the working folders. Paths given are absolute and resolved."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+
+from vibe.core.workspace import names
+from vibe.core.workspace.git import Git, find_checkout, git_dirs
+from vibe.core.workspace.worker import Worker
+
+if TYPE_CHECKING:
+    from vibe.core.config.settings import Settings
+    from vibe.core.workspace.tree import Tree
+
+T = TypeVar("T")
+# What is too big is worked out again each time the workspace has grown or shrunk by this much.
+_REWEIGH_BYTES = 64 << 20
+
+
+class Guarded(Struct, frozen=True):
+    """Existing paths, none a symbolic link. `protected` and `uncovered` are read-only, `masked` unreadable."""
+
+    protected: frozenset[Path] = frozenset()
+    masked: frozenset[Path] = frozenset()
+    uncovered: frozenset[Path] = frozenset()
+
+
+class Workspace:
+    def __init__(self, settings: "Settings") -> None:
+        self.cwd: Path = settings.cwd
+        self.roots: tuple[Path, ...] = settings.roots
+        # All that undo leaves out for its size, build folders included.
+        self.too_big: set[str] = set()
+        self._settings = settings
+        self._worker = Worker()
+        self._tree: Tree | None = None
+        self._named: set[str] = set()
+        self._link_targets: set[str] = set()
+        self._hook_folders: dict[Path, tuple[list[int], str | None]] = {}
+        self._untracked: dict[str, bool] = {}
+        self._secrets: set[str] = set()
+        self._guarded = Guarded()
+        self._surveyed: object = None
+        self._weighed: object = None
+
+    @cached_property
+    def broad_roots(self) -> tuple[Path, ...]:
+        """The home folder and those above it: too much to index, let alone undo."""
+        home = Path(os.path.realpath(self._settings.environ.get("HOME") or Path.home()))
+        return tuple(root for root in self.roots if home.is_relative_to(root))
+
+    @cached_property
+    def covered_roots(self) -> tuple[Path, ...]:
+        return tuple(root for root in self.roots if root not in self.broad_roots)
+
+    @property
+    def too_broad(self) -> bool:
+        return self.cwd in self.broad_roots
+
+    @cached_property
+    def git(self) -> Git:
+        return Git(self._settings.environ, self.covered_roots)
+
+    @property
+    def git_dirs(self) -> tuple[Path, ...]:
+        """Those of the roots' repositories. A linked worktree has two, which may lie outside the workspace."""
+        return tuple(dict.fromkeys(folder for checkout in self._checkouts() for folder in git_dirs(checkout)))
+
+    def contains(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.roots))
+
+    def protect(self, paths: Iterable[Path]) -> None:
+        self._named = self._named | {os.path.realpath(path) for path in paths}
+
+    def is_protected(self, path: Path) -> bool:
+        if any(names.is_protected_name(*os.path.split(above)) for above in self._below_root(path)):
+            return True
+        # The index may not be built yet, so the links that could lead here from above are looked at now.
+        beside = [os.path.join(above, name) for above in self._below_root(path, root=True) for name in names.PROTECTED]
+        targets = {os.path.realpath(link) for link in beside if os.path.islink(link)}
+        return names.is_under(str(path), self._protected_by_role(self._checkouts(path)) | self._link_targets | targets)
+
+    async def is_masked(self, path: Path) -> bool:
+        if path in self._guarded.masked:
+            return True
+        if not names.is_secret_name(path.name) or self._in_dependency(path):
+            return False
+        return await self._worker.run(lambda: names.holds_secret(str(path)) and self._is_untracked_secret(str(path)))
+
+    async def is_uncovered(self, path: Path) -> bool:
+        if self._in_dependency(path):
+            return False
+        if not any(map(path.is_relative_to, self.covered_roots)):
+            return self.contains(path)
+        return any(map(path.is_relative_to, (await self.guarded()).uncovered))
+
+    async def guarded(self) -> Guarded:
+        """As of now. The same object is returned for as long as nothing in it changes."""
+        tree = self._tree
+        if not (tree and self._worker.idle and tree.is_fresh() and self._surveyed == self._state(tree)):
+            await self.inspect(lambda _: None)
+        return self._guarded
+
+    async def secret_files(self) -> list[Path]:
+        """Masked files and tracked ones alike: their values are to be redacted."""
+        await self.guarded()
+        return sorted(map(Path, self._secrets))
+
+    async def inspect(self, look: "Callable[[Tree], T]") -> T:
+        """Runs `look` on the fresh index, in the one thread that may touch it."""
+        return await self._worker.run(lambda: look(self._refresh()))
+
+    def is_quiet(self) -> bool:
+        """Whether the index is known to be fresh, at the cost of one system call."""
+        return self._tree is not None and self._worker.idle and self._tree.is_fresh()
+
+    async def close(self) -> None:
+        self._worker.close(lambda: self._tree and self._tree.close())
+
+    def _refresh(self) -> "Tree":
+        from vibe.core.workspace.coverage import too_big
+        from vibe.core.workspace.tree import Tree
+
+        if self._tree is None:
+            roots, broad = set(map(str, self.roots)), set(map(str, self.broad_roots))
+            self._tree = Tree(roots, broad, os.path.realpath(self._settings.home), self._worker.check)
+        tree = self._tree
+        tree.refresh()
+        if self._surveyed != (state := self._state(tree)):
+            if self._weighed != (weight := (tree.bytes // _REWEIGH_BYTES, tree.oversized | tree.crowded)):
+                self.too_big, self._weighed = too_big(tree, self.git, set(map(str, self.covered_roots))), weight
+            guarded = Guarded(self._find_protected(tree), self._find_masked(tree), self._find_uncovered())
+            self._guarded, self._surveyed = self._guarded if guarded == self._guarded else guarded, state
+        return tree
+
+    def _state(self, tree: "Tree") -> object:
+        """All that the guarded paths depend on."""
+        roles = [*self._named, *(folder for _, folder in list(self._hook_folders.values()) if folder)]
+        configs = [_changed_at(file) for file in self._git_configs]
+        return tree.notable_version, tree.bytes // _REWEIGH_BYTES, configs, list(filter(os.path.exists, roles))
+
+    @cached_property
+    def _git_configs(self) -> list[str]:
+        return [str(folder / "config") for folder in (*self.git_dirs, self.cwd / ".git")]
+
+    def _find_protected(self, tree: "Tree") -> frozenset[Path]:
+        named = {path for path in tree.notable if names.is_protected_name(*os.path.split(path))}
+        nested = {Path(path).parent for path in named if path.endswith("/.git")}
+        self._link_targets = {os.path.realpath(path) for path in named if os.path.islink(path)}
+        found = {os.path.realpath(path) for path in named} | self._protected_by_role(nested | set(self._checkouts()))
+        inside = (path for path in found if self.contains(Path(path)) and os.path.exists(path))
+        return frozenset(map(Path, names.outermost(inside)))
+
+    def _find_masked(self, tree: "Tree") -> frozenset[Path]:
+        secrets = {path: os.path.realpath(path) for path in tree.notable if names.holds_secret(path)}
+        self._secrets = {real for real in secrets.values() if self.contains(Path(real))}
+        inside = {path: real for path, real in secrets.items() if real in self._secrets}
+        return frozenset(Path(real) for path, real in inside.items() if self._is_untracked_secret(path, real))
+
+    def _find_uncovered(self) -> frozenset[Path]:
+        paths = (Path(path) for path in self.too_big if os.path.exists(path))
+        return frozenset(path for path in paths if names.BUILD_FOLDERS.isdisjoint(self._names_below_root(path)))
+
+    def _is_untracked_secret(self, path: str, target: str | None = None) -> bool:
+        """The first answer stands, so that `git add` cannot lift a mask."""
+        target = target or path
+        if names.is_template(path) or names.is_template(target):
+            return False
+        if target not in self._untracked:
+            folder, name = os.path.split(target)
+            listed = find_checkout(Path(folder)) and self.git.run(folder, "ls-files", "--", f":(literal){name}")
+            self._untracked[target] = not listed
+        return self._untracked[target]
+
+    def _protected_by_role(self, checkouts: Iterable[Path]) -> set[str]:
+        home = Path(os.path.realpath(self._settings.home))
+        found = self._named | ({str(home)} if self.contains(home) else set())
+        for checkout in checkouts:
+            folders = git_dirs(checkout)
+            stamps = [_changed_at(str(folder / "config")) for folder in folders]
+            if checkout not in self._hook_folders or self._hook_folders[checkout][0] != stamps:
+                named = os.fsdecode(self.git.run(checkout, "config", "--path", "core.hooksPath") or b"").strip()
+                self._hook_folders[checkout] = stamps, os.path.realpath(checkout / named) if named else None
+            found |= {str(folder) for folder in (*folders, self._hook_folders[checkout][1]) if folder}
+        return found
+
+    def _checkouts(self, *more: Path) -> list[Path]:
+        return [checkout for folder in (*self.roots, *more) if (checkout := find_checkout(folder))]
+
+    def _below_root(self, path: Path, root: bool = False) -> list[str]:
+        """The path and the folders above it, up to its root: what lies above a root says nothing about its files."""
+        found = []
+        for above in names.lineage(str(path)):
+            if Path(above) in self.roots:
+                return [*found, above] if root else found
+            found.append(above)
+        return found
+
+    def _names_below_root(self, path: Path) -> list[str]:
+        return [os.path.basename(above) for above in self._below_root(path)]
+
+    def _in_dependency(self, path: Path) -> bool:
+        if not self.contains(path):
+            return False
+        marks = (os.path.join(above, mark) for above in self._below_root(path) for mark in names.DEPENDENCY_MARKS)
+        return not names.DEPENDENCY_FOLDERS.isdisjoint(self._names_below_root(path)) or any(map(os.path.exists, marks))
+
+
+def _changed_at(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return 0
