@@ -33,6 +33,8 @@ class Workspace:
     def __init__(self, settings: "Settings") -> None:
         self.cwd: Path = settings.cwd
         self.roots: tuple[Path, ...] = settings.roots
+        # Folders outside the roots that the model may read: those of skills and plugins.
+        self.shared: frozenset[Path] = frozenset()
         # All that undo leaves out for its size, build folders included.
         self.too_big: set[str] = set()
         self._settings = settings
@@ -72,6 +74,9 @@ class Workspace:
 
     def contains(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.roots))
+
+    def share(self, paths: Iterable[Path]) -> None:
+        self.shared = self.shared.union(paths)
 
     def protect(self, paths: Iterable[Path]) -> None:
         self._named = self._named | {os.path.realpath(path) for path in paths}
