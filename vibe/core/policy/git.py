@@ -1,0 +1,96 @@
+"""What a git command does to its repository."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from vibe.core.policy.programs import has_option, operands
+from vibe.core.policy.words import Word
+
+# `local` changes the repository in a plain way, `unusual` in another. `other` has no need to write to it.
+Effect = Literal["reads", "local", "unusual", "pushes", "destroys", "other"]
+
+_READING = "blame cat-file check-attr check-ignore cherry count-objects describe diff diff-files diff-index diff-tree"
+_READING += " for-each-ref grep log ls-files ls-tree merge-base name-rev range-diff rev-list rev-parse shortlog show"
+_READING += " show-branch show-ref status version"
+_READING_BUT = "-O --output --ext-diff --open-files-in-pager --help"
+_LISTING = r"(\0(-[arvn]+|--(all|remotes|show-current|verbose|no-color|(sort|format|color)=[^\0]*)))*"
+_LISTING += r"(\0(-l|--list|--(no-)?(contains|merged)|--points-at)(\0[^-\0][^\0]*)*)?"
+# Verbs that only read in these forms. Each pattern matches all arguments, each preceded by a NUL.
+_READING_FORMS = {
+    "branch": _LISTING,
+    "tag": _LISTING,
+    "stash": r"\0(list|show)(\0.*)?",
+    "reflog": r"(\0(show|HEAD|-\d+|-n\0\d+)(\0.*)?)?",
+    "remote": r"(\0-v|\0get-url\0\w+)?",
+    "config": r"(\0--(global|local|show-origin))*\0(-l|--list|(--get(-all|-regexp)?\0|get\0)?\w+\.[\w.-]+)",
+    "worktree": r"\0list(\0--porcelain)?",
+    "submodule": r"(\0status)?",
+    "symbolic-ref": r"(\0(--short|-q))*\0HEAD",
+}
+# The plain local verbs, each with the options that make it run a program or write somewhere else.
+_LOCAL = dict.fromkeys(("add", "branch", "checkout", "commit", "mv", "reset", "restore", "rm", "stash", "switch"), "")
+_LOCAL |= {"tag": "", "notes": "", "cherry-pick": "--strategy", "revert": "--strategy", "merge": "-s --strategy"}
+_LOCAL |= {"rebase": "-x -s --exec --strategy", "init": "--template --separate-git-dir"}
+_UNUSUAL = {"am", "bisect", "fetch", "pull", "gc", "repack", "submodule", "update-index", "worktree", "sparse-checkout"}
+_DESTROYING = {"filter-branch", "filter-repo", "prune", "reflog", "replace", "update-ref"}
+_DESTROYING_OPTIONS = {
+    "reset": "--hard",
+    "branch": "-D -M -C -f --force",
+    "tag": "-d -f --delete --force",
+    "checkout": "-B",
+    "switch": "-C --force-create",
+    "gc": "--prune",
+}
+
+
+class Git(Struct):
+    """`folder` is the value of `-C`."""
+
+    effect: Effect
+    verb: str = ""
+    arguments: Sequence[Word] = ()
+    folder: str = "."
+
+
+def read_git(arguments: Sequence[Word]) -> Git:
+    rest, folder, plain = list(arguments), ".", True
+    while rest and rest[0].text.startswith("-") and rest[0].text != "--version":
+        option = rest.pop(0).text
+        value = rest.pop(0) if rest and option in ("-C", "-c", "--git-dir", "--work-tree") else None
+        if option == "-C" and value and value.known and folder == ".":
+            folder = value.text
+        elif option not in ("--no-pager", "-P", "--no-optional-locks"):
+            plain = False
+    if not rest or not rest[0].known:
+        return Git("other")
+    verb, given = rest[0].text.removeprefix("--"), rest[1:]
+    effect = _effect(verb, given)
+    if not plain and effect in ("reads", "local"):
+        effect = "other" if effect == "reads" else "unusual"
+    return Git(effect, verb, given, folder)
+
+
+def _effect(verb: str, given: Sequence[Word]) -> Effect:
+    form = _READING_FORMS.get(verb)
+    if verb in _READING.split() or (form and re.fullmatch(form, "".join(f"\0{word.text}" for word in given), re.S)):
+        options = given[: next((index for index, word in enumerate(given) if word.text == "--"), len(given))]
+        unclear = form and not all(word.known for word in given)
+        return "other" if unclear or has_option(options if _ends_options(options) else given, _READING_BUT) else "reads"
+    if verb == "push":
+        return "pushes"
+    drops = verb == "stash" and any(not word.known or word.text in ("drop", "clear") for word in given[:1])
+    if verb in _DESTROYING or drops or has_option(given, _DESTROYING_OPTIONS.get(verb, "")):
+        return "destroys"
+    if verb in _LOCAL:
+        elsewhere = verb == "init" and [word.text for word in operands(given)] not in ([], ["."], ["main"], ["master"])
+        return "other" if elsewhere else "unusual" if has_option(given, _LOCAL[verb]) else "local"
+    stages = verb == "apply" and has_option(given, "-3 --index --cached --3way")
+    return "unusual" if verb in _UNUSUAL or stages else "other"
+
+
+def _ends_options(before: Sequence[Word]) -> bool:
+    """After an option such as `-e`, `--` could be its value."""
+    return not before or not before[-1].text.startswith("-") or before[-1].text in ("--stat", "--oneline", "--cached")
