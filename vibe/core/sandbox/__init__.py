@@ -1,0 +1,1 @@
+"""Where every process starts, and the boundary that holds it."""

@@ -1,0 +1,154 @@
+"""One command and all that it starts."""
+
+import asyncio
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+
+from vibe.core.sandbox import scripts
+from vibe.core.sandbox.family import Family, command_line
+from vibe.protocol.errors import VibeError
+
+KILLED = 137
+_LINE_LIMIT = 1 << 20
+
+# Starts a keeper from its command line, its socket and the descriptors that it inherits.
+Starter = Callable[[list[str], int, Sequence[int]], subprocess.Popen[bytes]]
+
+
+def start_unconfined(argv: list[str], control: int, inherited: Sequence[int]) -> subprocess.Popen[bytes]:
+    """What every back end ends in. The environment is empty, since this runs outside the boundary."""
+    return subprocess.Popen(
+        argv,
+        stdin=control,
+        stdout=subprocess.DEVNULL,
+        stderr=control,
+        pass_fds=inherited,
+        cwd="/",
+        env={},
+        start_new_session=True,
+    )
+
+
+class Process:
+    def __init__(self, starter: Starter, mark: int) -> None:
+        self.stdin: asyncio.StreamWriter | None = None
+        self.stdout = asyncio.StreamReader(_LINE_LIMIT)
+        self.stderr = asyncio.StreamReader(_LINE_LIMIT)
+        self.pid = 0
+        # What the boundary did to this process, in words for the model.
+        self.events: list[str] = []
+        self.explain: Callable[[str], list[str]] = lambda output_tail: []
+        self._exit: asyncio.Task[int] | None = None
+        self._transports: list[asyncio.BaseTransport] = []
+        self._control, theirs = socket.socketpair()
+        self._control.setblocking(False)
+        if sys.platform == "linux":
+            self._control.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        (stdin, feed), (out, stdout), (err, stderr) = os.pipe(), os.pipe(), os.pipe()
+        self._pipes = [os.fdopen(feed, "wb", 0), os.fdopen(out, "rb", 0), os.fdopen(err, "rb", 0)]
+        # The shells keep the one-digit descriptors for themselves.
+        ends = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (stdin, stdout, stderr)]
+        try:
+            self.keeper = starter(scripts.keeper(*ends), theirs.fileno(), ends)
+        except BaseException:
+            self._close_files()
+            raise
+        finally:
+            theirs.close()
+            for end in (stdin, stdout, stderr, *ends):
+                os.close(end)
+        self.family = Family(mark, self.keeper.pid)
+
+    async def wait(self) -> int:
+        """The command's own exit status, whatever its children still do. A signal gives 128 plus its number."""
+        assert self._exit
+        return await asyncio.shield(self._exit)
+
+    def kill(self) -> None:
+        """Ends the command and all that it started."""
+        if self.keeper.returncode is None:
+            self.family.kill()
+
+    def lingering(self) -> list[str]:
+        """The command lines of what still runs."""
+        lines = filter(None, map(command_line, self.family.members()))
+        return ["a subshell of the command" if scripts.GATE in line else line for line in lines]
+
+    async def notes(self, output_tail: str) -> list[str]:
+        """What the sandbox denied or restored since the last call, in words for the model."""
+        events, self.events[:] = list(dict.fromkeys(self.events)), []
+        return events + self.explain(output_tail)
+
+    @property
+    def exited(self) -> bool:
+        return bool(self._exit and self._exit.done())
+
+    async def greet(self, variables: Mapping[str, str]) -> None:
+        """Waits until the gate is inside the boundary, and hands it its environment."""
+        loop = asyncio.get_running_loop()
+        for pipe, reader in zip(self._pipes[1:], (self.stdout, self.stderr), strict=True):
+            protocol = asyncio.StreamReaderProtocol(reader)
+            self._transports.append((await loop.connect_read_pipe(lambda: protocol, pipe))[0])  # noqa: B023
+        await readable(self._control.fileno())
+        said, credentials, *_ = self._control.recvmsg(4096, socket.CMSG_SPACE(12))
+        if said != b"\n":
+            reason = said.decode(errors="replace").strip() or "it ended without a word"
+            raise VibeError("internal_error", f"The sandbox could not start: {reason}")
+        self.pid = struct.unpack("3i", credentials[0][2])[0] if credentials else self.keeper.pid
+        self.family.adopt(self.pid)
+        await loop.sock_sendall(self._control, scripts.as_line(scripts.exports(variables)))
+
+    async def run(self, order: bytes, stdin: bool, afterwards: Callable[[], Awaitable[None]]) -> None:
+        loop = asyncio.get_running_loop()
+        if stdin:
+            protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+            transport, _ = await loop.connect_write_pipe(lambda: protocol, self._pipes[0])
+            self._transports.append(transport)
+            self.stdin = asyncio.StreamWriter(transport, protocol, None, loop)
+        self._exit = loop.create_task(self._status(afterwards))
+        with suppress(ConnectionError):
+            await loop.sock_sendall(self._control, order)
+
+    async def end(self) -> None:
+        """Kills what is left and frees what the process holds. Output that was not read yet stays readable."""
+        self.kill()
+        if self._exit:
+            await asyncio.wait([self._exit])
+        self.keeper.wait()
+        self._control.close()
+        if self.stdin:
+            self.stdin.close()
+        else:
+            self._pipes[0].close()
+
+    def close_streams(self) -> None:
+        for transport in self._transports:
+            transport.close()
+
+    async def _status(self, afterwards: Callable[[], Awaitable[None]]) -> int:
+        said = b""
+        with suppress(ConnectionError):
+            said = (await asyncio.get_running_loop().sock_recv(self._control, 16)).strip()
+        await afterwards()
+        return int(said) if said.isdigit() else KILLED
+
+    def _close_files(self) -> None:
+        self._control.close()
+        for pipe in self._pipes:
+            pipe.close()
+
+
+async def readable(descriptor: int) -> None:
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
