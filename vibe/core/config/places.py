@@ -38,8 +38,19 @@ class Places:
 
         return self.home / "projects" / f"{folder.name[:40]}-{sha256(bytes(folder)).hexdigest()[:20]}"
 
+    def repository_of(self, folder: Path) -> Path | None:
+        """The top of the git work tree around a folder. A home kept in git is not one project."""
+        found = next((one for one in lineage(folder) if os.path.exists(f"{one}/.git")), None)
+        return None if found is None or self.user_home.is_relative_to(found) else found
+
     def _folder(self, path: str, base: Path) -> Path:
         folder = self.expand(path, base)
         if not os.path.isdir(folder):
             raise VibeError("invalid_params", f"{path} is not a folder.")
         return folder
+
+
+def lineage(folder: Path, top: Path | None = None) -> list[Path]:
+    """A folder and its ancestors, nearest first, as far as `top`."""
+    folders = [folder, *folder.parents]
+    return folders[: folders.index(top) + 1] if top else folders

@@ -32,7 +32,14 @@ def _built_in(name: str, mode: Mode, description: str, **more: Any) -> Profile:
     return Profile(name, description, name.replace("-", " ").capitalize(), mode, from_user=True, **more)
 
 
-_LEANSTRAL = {"name": "labs-leanstral-1-5", "alias": "leanstral", "provider": "mistral", "temperature": 1.0}
+_LEANSTRAL = {
+    "name": "labs-leanstral-1-5",
+    "alias": "leanstral",
+    "provider": "mistral",
+    "temperature": 1.0,
+    "thinking": "high",
+    "auto_compact_threshold": 200_000,
+}
 
 BUILT_IN = {
     profile.name: profile

@@ -45,7 +45,7 @@ class Settings(Places):
         layers.add(str(self.config_file), read_toml(self.config_file))
         self.user_config = layers.config()
         if project_file := self._project_file():
-            layers.add(str(project_file), read_toml(project_file), "project")
+            layers.add(str(project_file), _anchored(read_toml(project_file), project_file.parents[1]), "project")
         # Reading a pipe may wake a password manager, so that waits until a key is needed.
         layers.add_environment(self.environ if (self.home / ".env").is_fifo() else self.variables)
         flags = {"enabled_tools": options.enabled_tools, "mcp_servers": options.mcp_servers}
@@ -69,6 +69,10 @@ class Settings(Places):
         """The process's variables, with the unset and empty ones filled from the home's .env file."""
         saved = read_dotenv(self.home / ".env")
         return {**self.environ, **{name: value for name, value in saved.items() if not self.environ.get(name)}}
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
 
     def provider_of(self, model: ModelConfig) -> ProviderConfig:
         return self.config.providers[model.provider]
@@ -122,8 +126,7 @@ class Settings(Places):
             try:
                 found.append(self._profile(name))
             except VibeError as error:
-                if error.message not in self.warnings:
-                    self.warnings.append(error.message)
+                self.warn(error.message)
         return [profile for profile in found if profile]
 
     def public(self) -> dict[str, Any]:
@@ -199,17 +202,28 @@ class Settings(Places):
     def search_paths(self, paths: list[str], users_paths: list[str]) -> list[tuple[Path, bool]]:
         """Resolves `agent_paths` or the like, each with whether it is the user's own.
 
-        A relative path leads into the project, whoever wrote it, so it counts only where the project is trusted.
+        Any other counts only inside a trusted project. So does a relative one, whoever wrote it.
         """
-        return [
-            (self.expand(path), path in users_paths and path.startswith(("/", "~")))
-            for path in paths
-            if path.startswith(("/", "~")) or self.cwd in self.project_dirs
-        ]
+        found = []
+        for text in paths:
+            path, from_user = self.expand(text), text in users_paths and text.startswith(("/", "~"))
+            if from_user or any(path.is_relative_to(folder) for folder in self.project_dirs):
+                found.append((path, from_user))
+            else:
+                self.warn(f"{text} is skipped: it is in no trusted project, nor an absolute path in your config.toml.")
+        return found
 
     @cached_property
     def _plugin_profiles(self) -> list[Profile]:
         return list(self._more_profiles(self)) if self._more_profiles else []
+
+
+def _anchored(table: dict[str, Any], project: Path) -> dict[str, Any]:
+    """A project's search paths start at its own folder, from whichever subfolder it is used."""
+    for key in ("agent_paths", "skill_paths", "tool_paths"):
+        if isinstance(table.get(key), list):
+            table[key] = [os.path.join(project, path) if isinstance(path, str) else path for path in table[key]]
+    return table
 
 
 def _without_secrets(value: Any, key: str = "") -> Any:

@@ -1,0 +1,27 @@
+"""Prompts by id: a trusted project's, the user's, or the built-in ones."""
+
+import os
+from pathlib import Path
+
+from vibe.core.config.files import read_text
+from vibe.core.config.patterns import suggestion
+from vibe.core.config.settings import Settings
+from vibe.core.prompts.instructions import project_text
+from vibe.protocol.errors import VibeError
+
+_BUILT_IN = Path(__file__).parent
+
+
+def prompt_text(settings: Settings, prompt_id: str) -> str:
+    projects = [folder / ".vibe" / "prompts" for folder in settings.project_dirs]
+    folders = [*projects, settings.home / "prompts", _BUILT_IN]
+    for folder in folders if "/" not in prompt_id else ():
+        path = folder / f"{prompt_id}.md"
+        text = project_text(settings, path) if folder in projects else read_text(path)
+        if text is not None:
+            return text.strip()
+    known = (path.stem for folder in folders if os.path.isdir(folder) for path in folder.glob("*.md"))
+    raise VibeError(
+        "config_error",
+        f"There is no prompt {prompt_id!r} in .vibe/prompts or {settings.home / 'prompts'}.{suggestion(prompt_id, known)}",
+    )
