@@ -34,7 +34,7 @@ class Host:
     def resolve(self, text: str) -> Path:
         """What a command would mean by this path, with every link followed."""
         if text.partition("/")[0] == "~":
-            text = self.settings.environ.get("HOME", "~") + text[1:]
+            text = str(self.settings.user_home) + text[1:]
         return Path(os.path.realpath(self.sandbox.host_path(self.settings.cwd / text)))
 
     def shown(self, path: Path) -> str:

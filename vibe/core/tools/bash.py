@@ -43,7 +43,6 @@ class Bash(HostedTool[BashArguments]):
         super().__init__(host)
         self._logs = logs
         self._jobs = jobs
-        self._readers: set[asyncio.Task[None]] = set()
 
     def subject(self, arguments: BashArguments) -> str:
         return arguments.command
@@ -68,23 +67,17 @@ class Bash(HostedTool[BashArguments]):
         if code is None:
             notes.append(f"Did not finish: stopped after {seconds:g} seconds. Raise timeout_seconds or set background.")
         elif left := command.process.lingering():
-            notes.append(f"Still running, with further output discarded: {', '.join(left[:5])}")
+            job = self._jobs.adopt(command, _runs(arguments), call.access)
+            notes.append(f"Still running, as job {job.id}: {', '.join(left[:5])}")
         result = _result(text, code, [*notes, f"Exit code {code}"] if code else notes)
         result.output |= {"truncated": cut, "timedOut": code is None}
         return result
-
-    def close(self) -> None:
-        for reader in self._readers:
-            reader.cancel()
 
     async def _start(self, arguments: BashArguments, call: Invocation) -> Command:
         if "\0" in arguments.command or len(arguments.command.encode()) > MAX_COMMAND_BYTES:
             raise ToolError(f"A command cannot hold a NUL or exceed {MAX_COMMAND_BYTES:,} bytes. Use write_file.")
         stdin = arguments.background and arguments.stdin
-        command = Command(await self.host.shell(arguments.command, access=call.access, stdin=stdin))
-        self._readers.add(command.reader)
-        command.reader.add_done_callback(self._readers.discard)
-        return command
+        return Command(await self.host.shell(arguments.command, access=call.access, stdin=stdin))
 
     async def _finish(self, command: Command, seconds: float, call: Invocation) -> int | None:
         """The exit code, or None at the time limit."""
@@ -96,7 +89,7 @@ class Bash(HostedTool[BashArguments]):
             await command.stop()
             return None
         except asyncio.CancelledError:
-            command.process.kill()
+            command.abandon()
             raise
         finally:
             progress.stop()

@@ -8,10 +8,12 @@ from vibe.core.host import Host
 from vibe.core.tools.ask import Ask, AskUserQuestion
 from vibe.core.tools.base import Tool
 from vibe.core.tools.bash import Bash
+from vibe.core.tools.fetch import WebFetch
 from vibe.core.tools.grep import Grep
 from vibe.core.tools.jobs import Jobs, JobTool
 from vibe.core.tools.output import Logs
 from vibe.core.tools.read import ReadFile
+from vibe.core.tools.search import WebSearch, search_is_configured
 from vibe.core.tools.seen import Seen
 from vibe.core.tools.todo import TodoTool
 from vibe.core.tools.write import Edit, WriteFile
@@ -30,15 +32,17 @@ class Builtins:
         logs = Logs(host)
         self._seen = Seen()
         self._jobs = Jobs(host, logs, wake)
-        self._bash = Bash(host, logs, self._jobs)
         self.tools: list[Tool[Any]] = [
-            self._bash,
+            Bash(host, logs, self._jobs),
             ReadFile(host, self._seen),
             WriteFile(host, self._seen),
             Edit(host, self._seen),
             Grep(host),
             TodoTool(host, todos),
+            WebFetch(host),
         ]
+        if search_is_configured(settings):
+            self.tools.append(WebSearch(host))
         if settings.offers("bash"):
             self.tools.append(JobTool(self._jobs))
         if ask:
@@ -58,4 +62,3 @@ class Builtins:
 
     async def close(self) -> None:
         self.stop_jobs()
-        self._bash.close()

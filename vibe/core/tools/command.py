@@ -15,7 +15,7 @@ class Command:
     def __init__(self, process: "Process") -> None:
         self.process = process
         self.capture = Capture()
-        self._wanted = True
+        self.exited = False
         self.reader = asyncio.create_task(self._read())
 
     async def wait(self) -> int:
@@ -25,13 +25,17 @@ class Command:
         for _ in range(2):
             if not self.reader.done():
                 await asyncio.wait([self.reader], timeout=DRAIN_SECONDS)
-        self._wanted = False
+        self.exited = True
         return code
 
     async def stop(self) -> None:
         self.process.kill()
         await asyncio.wait([self.reader], timeout=1)
-        self._wanted = False
+        self.reader.cancel()
+
+    def abandon(self) -> None:
+        self.process.kill()
+        self.reader.cancel()
 
     def take(self, whole_words: bool = False) -> Capture:
         """The output since the last take. `whole_words` leaves an unfinished word, which may be half a secret."""
@@ -46,10 +50,9 @@ class Command:
 
     async def _read(self) -> None:
         while data := await self.process.stdout.read(1 << 18):
-            if self._wanted:
-                self.capture.add(data)
+            self.capture.add(data)
             # Yielding keeps a flood from starving the event loop; sleeping keeps a stray child from costing a core.
-            await asyncio.sleep(0 if self._wanted else 0.2)
+            await asyncio.sleep(0.05 if self.exited else 0)
 
 
 def with_notes(text: str, notes: list[str]) -> str:

@@ -30,6 +30,13 @@ class Job(Struct):
     ending: str | None = None
     watched: bool = False
 
+    @property
+    def state(self) -> str:
+        left = self.command.process.lingering() if self.command.exited else []
+        if left:
+            return f"{self.ending}, but these still run: {', '.join(left[:5])}"
+        return self.ending or "is running"
+
 
 class Jobs:
     def __init__(self, host: Host, logs: Logs, wake: Callable[[str], None]) -> None:
@@ -45,9 +52,14 @@ class Jobs:
         if len(self._waiters) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} jobs are running already. Stop one first.")
 
-    async def start(self, command: Command, runs: Runs, access: Access) -> str:
-        job = Job(len(self.all) + 1, command, runs, access)
+    def adopt(self, command: Command, runs: Runs, access: Access, ending: str | None = "has ended") -> Job:
+        """Keeps hold of what an ended command left running, so that it can be read and stopped. It wakes no one."""
+        job = Job(len(self.all) + 1, command, runs, access, ending)
         self.all[job.id] = job
+        return job
+
+    async def start(self, command: Command, runs: Runs, access: Access) -> str:
+        job = self.adopt(command, runs, access, ending=None)
         waiter = asyncio.create_task(self._await_end(job))
         self._waiters.add(waiter)
         waiter.add_done_callback(self._waiters.discard)
@@ -74,7 +86,7 @@ class Jobs:
     def stop_all(self) -> None:
         for job in self.all.values():
             job.ending = job.ending or "was stopped"
-            job.command.process.kill()
+            job.command.abandon()
         for waiter in self._waiters:
             waiter.cancel()
         self._waiters.clear()
@@ -90,8 +102,8 @@ class Jobs:
                 self._wake(self._host.redactor.text(report))
 
     async def _report(self, job: Job) -> str:
-        state = job.ending or "is running. You will be told when it ends, so do not poll"
-        text, _ = await self._logs.excerpt(job.command.take(whole_words=not job.ending), REPORT_BYTES)
+        state = job.state + ("" if job.ending else ". You will be told when it ends, so do not poll")
+        text, _ = await self._logs.excerpt(job.command.take(whole_words=not job.command.reader.done()), REPORT_BYTES)
         return with_notes(text, [f"Job {job.id} {state}"])
 
 
@@ -139,7 +151,7 @@ class JobTool(Tool[JobArguments]):
 
     def _listing(self) -> str:
         jobs = self._jobs.all.values()
-        return "\n".join(f"Job {job.id} {job.ending or 'is running'}: {job.runs.command}" for job in jobs) or "No jobs."
+        return "\n".join(f"Job {job.id} {job.state}: {job.runs.command}" for job in jobs) or "No jobs."
 
 
 async def _write(job: Job, text: str, allowed: Access) -> None:

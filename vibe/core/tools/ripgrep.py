@@ -15,6 +15,7 @@ from vibe.core.host import Host
 from vibe.core.needs import Access
 from vibe.core.tools.base import ToolError
 from vibe.core.tools.text import SECRET_MARGIN
+from vibe.core.workspace.workspace import Workspace
 
 FIXED = ("--no-config", "--no-follow", "--hidden", "--null", "--color=never", "--no-messages", "--glob=!.git")
 LINES = ("--line-number", "--with-filename", "--no-heading", "--smart-case", "--crlf", "--max-columns-preview")
@@ -51,7 +52,7 @@ class Search:
             raise ToolError(f"{self._start} is not a regular file or a folder.")
         if "\0" in self._pattern + self._glob:
             raise ToolError("A pattern cannot hold a NUL.")
-        wanted, program = _glob_pattern(self._glob), _program(self._host)
+        wanted, program = _glob_pattern(self._glob), ripgrep_program(self._host.workspace)
         readable = access.read | {program} | ({self._target} if os.path.isabs(self._start) else set())
         access = structs.replace(access, workspace_writable=False, read=readable)
         process = await self._host.sandbox.spawn([str(program), *self._arguments()], access=access)
@@ -69,7 +70,7 @@ class Search:
         wanted = (
             [*LINES, f"--max-columns={SECRET_MARGIN}", f"--regexp={self._pattern}"] if self._pattern else ["--files"]
         )
-        # Unlike --glob, a file type does not bring ignored files back. It sees names only, so folders are matched later.
+        # Unlike --glob, a file type brings no ignored file back. It sees only names; folders are matched later.
         name = self._glob.rpartition("/")[2]
         if name and ":" not in name and self._glob.count("{") == name.count("{") and not self._glob.startswith("!"):
             wanted += [f"--type-add=wanted:{name}", "--type=wanted"]
@@ -115,11 +116,11 @@ def _glob_pattern(glob: str) -> re.Pattern[str]:
         raise ToolError(f"The glob is not valid: {error.msg}.") from None
 
 
-def _program(host: Host) -> Path:
+def ripgrep_program(workspace: Workspace) -> Path:
     """The copy installed with this package, or the system's; never one found through PATH."""
     own = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
     candidates = [Path(folder, "rg").resolve() for folder in (*own, "/usr/local/bin", "/usr/bin")]
-    found = sorted((path for path in candidates if os.access(path, os.X_OK)), key=host.workspace.contains)
+    found = sorted((path for path in candidates if os.access(path, os.X_OK)), key=workspace.contains)
     if not found:
         raise ToolError("ripgrep is missing from this installation. Search with bash instead.")
     return found[0]

@@ -38,6 +38,7 @@ class ChangingTool(PathTool[P]):
             if await self._current(arguments) != change.before:
                 raise ToolError("The file changed while this call waited. Nothing was written. Read it again.")
             if change.after != change.before:
+                self.host.sandbox.accept(change.path)
                 await self.host.write(change.path, change.after)
         result = self.report(arguments, change)
         result.output |= change.details() | {"fingerprint": change.note_written()}
