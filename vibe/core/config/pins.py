@@ -70,9 +70,10 @@ def _scripts(command: str, folder: Path) -> Iterator[Path]:
     quoted = re.findall(r"""["']([^"']+)["']""", command)
     for word in (*quoted, *re.split(r"""[\s;&|<>()="'`]+""", command)):
         path = Path(os.path.normpath(folder / word))
-        if path.is_relative_to(folder) and os.path.isfile(path):
-            if path.suffix in _SCRIPT_SUFFIXES or not path.suffix or os.access(path, os.X_OK):
-                yield path
+        if not path.is_relative_to(folder) or not os.path.isfile(path):
+            continue
+        if path.suffix in _SCRIPT_SUFFIXES or not path.suffix or os.access(path, os.X_OK):
+            yield path
 
 
 def _search_paths(config: dict[str, Any], folder: Path) -> list[Path]:

@@ -71,8 +71,8 @@ class Review:
         if before is None or folder in trust.folders_for_this_run or folder not in trust.listed_folders:
             return
         for name in changed_names(before, now):
-            lines = (pins.get(name, "").split("\n") for pins in (before, now))
-            yield self._file(folder / name, "\n".join(unified_diff(*lines, "trusted", "now", lineterm="")))
+            old, new = (pins.get(name, "").split("\n") for pins in (before, now))
+            yield self._file(folder / name, "\n".join(unified_diff(old, new, "trusted", "now", lineterm="")))
 
     def _file(self, path: Path, diff: str = "") -> ProjectFile:
         name = os.path.relpath(path, self._trust.subject) + "/" * os.path.isdir(path)

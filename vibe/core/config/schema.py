@@ -16,7 +16,7 @@ class Table(Struct, frozen=True):
     """A TOML table."""
 
 
-class ProviderConfig(Table):
+class ProviderConfig(Table, frozen=True):
     name: str
     api_base: str
     api_key_env_var: str = ""
@@ -29,7 +29,7 @@ class ProviderConfig(Table):
     region: str = ""
 
 
-class ModelConfig(Table):
+class ModelConfig(Table, frozen=True):
     """An empty `name` means whichever model the server offers. Prices are in dollars per million tokens."""
 
     name: str = ""
@@ -49,7 +49,7 @@ class ModelConfig(Table):
     thinking_levels: tuple[Thinking, ...] = ("off", "low", "medium", "high", "max")
 
 
-class ToolConfig(Table):
+class ToolConfig(Table, frozen=True):
     """None leaves the choice to the profile (`permission`) or the tool. A custom tool's own keys stay in `extra`."""
 
     permission: Permission | None = None
@@ -72,7 +72,7 @@ class ToolConfig(Table):
     extra: dict[str, Any] = {}
 
 
-class Grants(Table):
+class Grants(Table, frozen=True):
     """What one hook or server may reach beyond the sandbox's defaults."""
 
     read: list[str] = []
@@ -81,7 +81,7 @@ class Grants(Table):
     env: list[str] = []
 
 
-class McpAuth(Table):
+class McpAuth(Table, frozen=True):
     type: Literal["static", "oauth"] = "static"
     headers: dict[str, str] = {}
     api_key_env: str = ""
@@ -93,7 +93,7 @@ class McpAuth(Table):
     redirect_port: Port = 47823
 
 
-class McpServerConfig(Table):
+class McpServerConfig(Table, frozen=True):
     """Static credentials written on the server itself are moved into `auth`. The loader sets `origin`."""
 
     name: str
@@ -114,7 +114,7 @@ class McpServerConfig(Table):
     origin: Literal["user", "project"] = "user"
 
 
-class SandboxConfig(Table):
+class SandboxConfig(Table, frozen=True):
     backend: Literal["auto", "bubblewrap", "landlock", "seatbelt"] = "auto"
     read: list[str] = []
     write: list[str] = []
@@ -126,7 +126,7 @@ class SandboxConfig(Table):
     max_processes: Positive = 2048
 
 
-class LimitsConfig(Table):
+class LimitsConfig(Table, frozen=True):
     """Ceilings for one turn."""
 
     max_steps: Positive = 500
@@ -134,35 +134,35 @@ class LimitsConfig(Table):
     max_cost: Amount = 20.0
 
 
-class UndoConfig(Table):
-    max_file_mb: Positive = 50
-    max_snapshot_mb: Positive = 500
-    max_store_mb: Positive = 2000
+class UndoConfig(Table, frozen=True):
+    max_file_mb: Positive = 100
+    max_snapshot_mb: Positive = 1000
+    max_store_mb: Positive = 1000
 
 
-class WebSearchConfig(Table):
+class WebSearchConfig(Table, frozen=True):
     provider: Literal["mistral", "searxng"] = "mistral"
     url: str = ""
 
 
-class TranscriptionConfig(Table):
+class TranscriptionConfig(Table, frozen=True):
     provider: str = "mistral"
     model: str = "voxtral-mini-latest"
     language: str = ""
 
 
-class UtilityModels(Table):
+class UtilityModels(Table, frozen=True):
     title: str = ""
 
 
-class SessionLogging(Table):
+class SessionLogging(Table, frozen=True):
     enabled: bool = True
     save_dir: str = ""
     session_prefix: str = "session"
     generate_titles: bool = True
 
 
-class Config(Table):
+class Config(Table, frozen=True):
     """Arrays of named tables are held by name, and models by alias."""
 
     active_model: str = ""

@@ -74,10 +74,10 @@ class Trust:
 
     def project_dirs(self, warnings: list[str]) -> tuple[Path, ...]:
         """The trusted folders whose files are as they were when trusted."""
-        if self.places.cwd not in self.folders and (skipped := [*self.present(PROSE + SETTINGS + CODE)]):
-            if self.places.options.headless or not self.closest_decision:
-                names = ", ".join(os.path.relpath(path, self.places.cwd) for path in skipped)
-                warnings.append(f"{self.subject} is not trusted, so these are skipped: {names}. --trust loads them.")
+        is_news = self.places.cwd not in self.folders and (self.places.options.headless or not self.closest_decision)
+        if is_news and (skipped := [*self.present(PROSE + SETTINGS + CODE)]):
+            names = ", ".join(os.path.relpath(path, self.places.cwd) for path in skipped)
+            warnings.append(f"{self.subject} is not trusted, so these are skipped: {names}. --trust loads them.")
         return tuple(
             folder
             for folder in filter(self.is_project, self.folders)

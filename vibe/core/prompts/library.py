@@ -21,7 +21,5 @@ def prompt_text(settings: Settings, prompt_id: str) -> str:
         if text is not None:
             return text.strip()
     known = (path.stem for folder in folders if os.path.isdir(folder) for path in folder.glob("*.md"))
-    raise VibeError(
-        "config_error",
-        f"There is no prompt {prompt_id!r} in .vibe/prompts or {settings.home / 'prompts'}.{suggestion(prompt_id, known)}",
-    )
+    places = f".vibe/prompts or {settings.home / 'prompts'}"
+    raise VibeError("config_error", f"There is no prompt {prompt_id!r} in {places}.{suggestion(prompt_id, known)}")
