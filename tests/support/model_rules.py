@@ -106,11 +106,10 @@ def check_chat(body, dialect):
 
 
 def check_anthropic(body, dialect):
-    keys = "model anthropic_version system messages tools max_tokens stream thinking output_config temperature top_p"
+    keys = "model anthropic_version system messages tools max_tokens stream thinking output_config cache_control"
     only(body, keys)
     require(body.get("max_tokens", 0) > 0, "max_tokens: Field required")
     thinking = body.get("thinking", {})
-    require(not (thinking and "temperature" in body), "`temperature` may only be set to 1 when thinking is enabled")
     require(1024 <= thinking.get("budget_tokens", 1024) < max(body["max_tokens"], 1025), "Invalid budget_tokens")
     messages, pairing = body["messages"], Pairing("[a-zA-Z0-9_-]+", "should match pattern '^[a-zA-Z0-9_-]+$'")
     require(len(messages) % 2 == 1, "The conversation must end with a user message")
@@ -134,7 +133,7 @@ def check_anthropic(body, dialect):
             pairing.settled()
     texts = [block["text"] for block in every_block if block.get("type") == "text"]
     require(all(text.strip() for text in texts), "Text content blocks must contain non-whitespace text")
-    marks = sum("cache_control" in block for block in every_block)
+    marks = sum("cache_control" in block for block in [body, *every_block])
     require(marks <= 4, "A maximum of 4 blocks with cache_control may be provided")
 
 

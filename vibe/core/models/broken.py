@@ -1,0 +1,42 @@
+"""Recognises replies that look finished and are not."""
+
+import re
+
+from vibe.core.messages import Reply, Request
+from vibe.core.models.history import is_object
+
+EMPTY = "Your last reply had no answer and no tool call. Carry on: call a tool, or give your answer."
+QUOTED = "Your last reply wrote a tool call as text, so nothing ran. Make a real tool call, or answer in words."
+SMALLEST_WINDOW = 2048
+
+
+def flaw_of(reply: Reply, request: Request) -> tuple[str, str] | None:
+    """What to tell the user and what to tell the model, if the reply is neither an answer nor a call."""
+    if reply.message.calls or reply.finish != "stop":
+        return None
+    text = reply.message.text.strip()
+    if not text:
+        return "The model gave no answer and called no tool.", EMPTY
+    if request.tools and text.endswith(("}", "]", ">", "`", ")")) and _is_quoted_call(text, request):
+        return f"The model wrote a tool call as text, which was not run: {text[:200]!r}.", QUOTED
+    return None
+
+
+def _is_quoted_call(text: str, request: Request) -> bool:
+    """An answer may well show a call, in a code fence or among sentences. A failed call stands bare or in its tags."""
+    names = "|".join(re.escape(tool.name) for tool in request.tools)
+    tagged = rf'(?:^|\n)\s?(?:<tool_call>|\[TOOL_CALLS\]|<function=)[\s\[{{]*(?:<function=|"name": ?")?(?:{names})\b'
+    if re.search(tagged, text) and not text.endswith("`"):
+        return True
+    lead, brace, rest = text.partition("{")
+    if not is_object(brace + rest.rstrip("])")):
+        return False
+    named_inside = lead in ("", "[") and re.match(rf'\s*"name": ?"(?:{names})",\s*"(?:arguments|parameters)"', rest)
+    return bool(named_inside or re.fullmatch(rf"(?:{names})\s?\S{{0,20}}\s*", lead))
+
+
+def silent_window(sent_bytes: int, counted_tokens: int) -> int | None:
+    """The real window of a server that counted a round number of tokens, far fewer than it was sent."""
+    window = round(counted_tokens / 1024) * 1024
+    is_round = window >= SMALLEST_WINDOW and abs(counted_tokens - window) <= 8
+    return window if is_round and sent_bytes > 6 * counted_tokens else None

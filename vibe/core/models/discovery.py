@@ -1,0 +1,108 @@
+"""Asks a server which models it has and how many tokens they really take."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from vibe.core.config.schema import ProviderConfig
+from vibe.core.config.settings import Settings
+from vibe.core.models.adapter import Json
+from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
+from vibe.core.models.errors import ModelError
+from vibe.core.models.http import is_local
+from vibe.core.models.stream import read_body
+from vibe.protocol.errors import VibeError
+
+LIST_SECONDS = 15
+PROBE_SECONDS = 2
+MAX_PAGE_BYTES = 16 << 20
+# As vLLM, Mistral, OpenRouter, Groq and Anthropic name it in their lists of models.
+WINDOW_KEYS = ("max_model_len", "max_context_length", "context_length", "context_window", "max_input_tokens")
+
+
+class ServedModel(msgspec.Struct, frozen=True):
+    name: str
+    window: int | None = None
+
+
+async def list_models(settings: Settings, provider: ProviderConfig, key: str | None = None) -> list[ServedModel]:
+    """With `key`, that is used in place of the saved one. A refused key raises a ModelError named `unauthorized`."""
+    return await _listed(Endpoint(settings, provider, key))
+
+
+async def default_model(endpoint: Endpoint) -> str:
+    """The first that can chat."""
+    try:
+        names = [model.name for model in await _listed(endpoint) if "embed" not in model.name.lower()]
+    except ModelError as error:
+        if error.name == "unauthorized" or not endpoint.reached:
+            raise
+        names = []
+    if not names:
+        raise ModelError(f"{endpoint.provider.name} lists no model. Load one there, or name one with --model.")
+    return names[0]
+
+
+async def real_window(endpoint: Endpoint, name: str) -> int | None:
+    """What the server has set aside for the model, which may be far less than the model could take."""
+    base = endpoint.provider.api_base.rstrip("/")
+    root = base.removesuffix("/v1")
+
+    async def page(url: str) -> Json:
+        try:
+            return await _get(endpoint, url, PROBE_SECONDS)
+        except VibeError:
+            return {}
+
+    pages = [page(_models_url(endpoint))]
+    if is_local(base):
+        pages += [page(f"{root}/{path}") for path in ("props", "api/ps", "api/v0/models")]
+    listing, *own = await asyncio.gather(*pages)
+    windows: list[Any] = []
+    if own:
+        llama_cpp, ollama, lm_studio = own
+        generation = llama_cpp.get("default_generation_settings")
+        windows += [generation.get("n_ctx")] if isinstance(generation, dict) else []
+        windows += [entry.get("context_length") for entry in _named(ollama, "models", "name", name)]
+        windows += [entry.get("loaded_context_length") for entry in _named(lm_studio, "data", "id", name)]
+    windows += [_window(entry) for entry in _named(listing, "data", "id", name)]
+    return next(filter(_is_count, windows), None)
+
+
+async def _listed(endpoint: Endpoint) -> list[ServedModel]:
+    listing = await _get(endpoint, _models_url(endpoint), LIST_SECONDS)
+    return [ServedModel(entry["id"], _window(entry)) for entry in _entries(listing, "data", "id")]
+
+
+def _models_url(endpoint: Endpoint) -> str:
+    base = endpoint.provider.api_base.rstrip("/")
+    return f"{base.removesuffix('/v1')}/v1/models?limit=1000" if endpoint.style == "anthropic" else f"{base}/models"
+
+
+async def _get(endpoint: Endpoint, url: str, seconds: float) -> Json:
+    try:
+        async with asyncio.timeout(seconds), await endpoint.send(url) as response:
+            return msgspec.json.decode(await read_body(response, MAX_PAGE_BYTES), type=Json)
+    except NETWORK_ERRORS as error:
+        raise endpoint.network_failure(error) from None
+    except (ValueError, RecursionError):
+        raise ModelError(f"{endpoint.provider.name} does not answer like a model server. Check its api_base.") from None
+
+
+def _entries(page: Json, list_key: str, name_key: str) -> list[Json]:
+    entries = page[list_key] if isinstance(page.get(list_key), list) else []
+    return [entry for entry in entries if isinstance(entry, dict) and isinstance(entry.get(name_key), str)]
+
+
+def _named(page: Json, list_key: str, name_key: str, name: str) -> Iterator[Json]:
+    return (entry for entry in _entries(page, list_key, name_key) if entry[name_key] in (name, f"{name}:latest"))
+
+
+def _window(entry: Json) -> int | None:
+    return next(filter(_is_count, map(entry.get, WINDOW_KEYS)), None)
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int) and value > 1

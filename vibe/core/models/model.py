@@ -1,0 +1,174 @@
+"""One model as a conversation uses it: a request goes in, and a whole reply comes out or a clear error."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from vibe.core.config.schema import ModelConfig
+from vibe.core.config.settings import Settings
+from vibe.core.messages import AssistantMessage, Reply, Request, ToolMessage, UserMessage
+from vibe.core.models.adapter import Adapter, to_json
+from vibe.core.models.broken import flaw_of, silent_window
+from vibe.core.models.draft import Draft
+from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
+from vibe.core.models.errors import ContextOverflow, ModelError, Refused, StreamedError, Temporary
+from vibe.core.models.http import is_local
+from vibe.core.models.retries import Retries
+from vibe.core.models.stream import Listener, read_stream
+from vibe.protocol.content import Image, Text
+from vibe.protocol.objects import Usage
+
+__all__ = ["Listener", "Model"]
+
+# Assumed until the configuration, the server or an overflow says otherwise. Four fifths of it are 200,000.
+DEFAULT_WINDOW = 250_000
+IDLE_SECONDS = 90.0
+REASKS = 2
+
+
+class Model:
+    def __init__(self, settings: Settings, session_id: str, model: ModelConfig | None = None) -> None:
+        self.config = model or settings.model
+        self.provider = settings.provider_of(self.config)
+        self.window = self.config.max_context_length or DEFAULT_WINDOW
+        self._limits = settings.config
+        self._endpoint = Endpoint(settings, self.provider)
+        self._adapter = _adapter_class(self._endpoint.style)(self.provider, self.config, session_id)
+        self._headers = {"x-affinity": session_id, "accept": "text/event-stream"}
+        self._probe: asyncio.Task[None] | None = None
+
+    async def prepare(self) -> None:
+        """Call before each request, ahead of reading `window`. It waits only for what must be asked of the server."""
+        if not self.config.name:
+            from vibe.core.models.discovery import default_model
+
+            self.config = replace(self.config, name=await default_model(self._endpoint))
+            self._adapter = type(self._adapter)(self.provider, self.config, self._adapter.session_id)
+        if self._probe and not self._probe.done():
+            await asyncio.wait([self._probe])
+
+    def cost(self, usage: Usage) -> float:
+        prices, cached = self.config, min(usage.cached_input_tokens, usage.input_tokens)
+        cached_price = prices.input_price if prices.cached_input_price is None else prices.cached_input_price
+        fresh = (usage.input_tokens - cached) * prices.input_price
+        return (fresh + cached * cached_price + usage.output_tokens * prices.output_price) / 1_000_000
+
+    async def reply(self, request: Request, listener: Listener) -> Reply:
+        await self.prepare()
+        account = self.provider.api_base, self.provider.api_key_env_var
+        retries = Retries(account, self._limits.api_retry_max_elapsed_time, listener)
+        asked, spent = request, Usage()
+        try:
+            while True:
+                reply = await self._persist(asked, listener, retries)
+                spent += reply.usage
+                if not (flaw := flaw_of(reply, request)):
+                    break
+                complaint, correction = flaw
+                if retries.count("no_answer") == REASKS:
+                    raise ModelError(f"{complaint} It was asked {REASKS + 1} times.")
+                retries.at_once("no_answer", complaint)
+                added = [AssistantMessage(reply.message.text), UserMessage((Text(correction),))]
+                asked = replace(request, messages=[*request.messages, *added])
+        except ModelError as error:
+            error.usage = spent
+            if isinstance(error, ContextOverflow) and error.window:
+                self.window = min(self.window, error.window)
+            raise
+        # Asked only now, the question delays no first request, and a server that loads on demand knows the answer.
+        if not self._probe and self._endpoint.style not in ("vertex-anthropic", "mistral"):
+            self._probe = asyncio.create_task(self._learn_window())
+        return replace(reply, usage=spent)
+
+    async def _persist(self, request: Request, listener: Listener, retries: Retries) -> Reply:
+        first_refusal: Refused | None = None
+        quirks = set(self._adapter.quirks)
+        while True:
+            await retries.wait_for_turn()
+            try:
+                return await self._attempt(request, listener, patience=2 ** retries.count("stalled"))
+            except Temporary as failure:
+                await retries.back_off(failure)
+            except Refused as refusal:
+                first_refusal = first_refusal or refusal
+                if not self._adapter.adapt(refusal.words):
+                    self._adapter.keep_quirks(quirks)
+                    raise first_refusal from None
+                retries.at_once("adjusting", refusal.message)
+
+    async def _attempt(self, request: Request, listener: Listener, patience: int) -> Reply:
+        adapter, endpoint = self._adapter, self._endpoint
+        body, draft = adapter.body(request), adapter.draft()
+        first_wait, idle = self._waits(patience)
+        try:
+            async with asyncio.timeout(first_wait) as deadline:
+                response = await endpoint.send(adapter.url(), body, self._headers, lambda: self._has_images(request))
+                async with response:
+                    await read_stream(response, draft, listener, deadline, idle)
+        except StreamedError as error:
+            raise endpoint.diagnose(200, {}, to_json(error.args[0]), self._has_images(request)) from None
+        except NETWORK_ERRORS as error:
+            if not draft.finish:
+                if not deadline.expired():
+                    raise endpoint.network_failure(error) from None
+                silence = idle if draft.progress else first_wait
+                raise Temporary("stalled", f"{self.provider.name} sent nothing new for {silence:g} seconds.") from None
+        self._require_complete(draft)
+        reply = draft.reply(adapter.origin, adapter.call_ids)
+        self._notice_truncation(request, len(body), reply.usage.input_tokens, listener)
+        return reply
+
+    def _waits(self, patience: int) -> tuple[float, float]:
+        """The seconds allowed until the first token, and between two tokens."""
+        longest, idle = self._limits.api_timeout or 1e9, self._limits.api_stream_idle_timeout
+        idle = (IDLE_SECONDS if idle is None else idle or longest) * patience
+        return longest if is_local(self.provider.api_base) else min(longest, 3 * idle), idle
+
+    def _require_complete(self, draft: Draft) -> None:
+        if not (draft.finish or draft.ended or (draft.progress and not self.provider.emits_finish_reason)):
+            raise Temporary("dropped", f"The stream from {self.provider.name} ended before the reply did.")
+
+    def _notice_truncation(self, request: Request, sent: int, counted: int, listener: Listener) -> None:
+        window = silent_window(sent, counted)
+        if window and window < self.window and self._endpoint.style == "openai" and not self._has_images(request):
+            self.window = window
+            listener.warn(
+                f"{self.provider.name} read only {counted:,} of about {sent // 4:,} tokens and dropped the rest. "
+                f"Requests are now kept within {window:,} tokens. For more, raise the server's context size: "
+                "OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp, Context Length in LM Studio."
+            )
+
+    def _has_images(self, request: Request) -> bool:
+        return self.config.supports_images and any(
+            message.images if isinstance(message, ToolMessage) else Image in map(type, message.content)
+            for message in request.messages
+            if not isinstance(message, AssistantMessage)
+        )
+
+    async def _learn_window(self) -> None:
+        if self.config.max_context_length and not is_local(self.provider.api_base):
+            return
+        from vibe.core.models.discovery import real_window
+
+        if found := await real_window(self._endpoint, self.config.name):
+            assumed = self.window == DEFAULT_WINDOW and not self.config.max_context_length
+            self.window = found if assumed else min(self.window, found)
+
+
+def _adapter_class(style: str) -> type[Adapter]:
+    match style:
+        case "anthropic":
+            from vibe.core.models.anthropic import AnthropicAdapter
+
+            return AnthropicAdapter
+        case "vertex-anthropic":
+            from vibe.core.models.vertex import VertexAdapter
+
+            return VertexAdapter
+        case "openai-responses":
+            from vibe.core.models.responses import ResponsesAdapter
+
+            return ResponsesAdapter
+    from vibe.core.models.chat import ChatAdapter, MistralAdapter
+
+    return MistralAdapter if style == "mistral" else ChatAdapter
