@@ -31,6 +31,7 @@ class Model:
         self.config = model or settings.model
         self.provider = settings.provider_of(self.config)
         self.window = self.config.max_context_length or DEFAULT_WINDOW
+        self.last_usage = Usage()  # of one request, whereas a reply's usage counts every re-ask
         self._limits = settings.config
         self._endpoint = Endpoint(settings, self.provider)
         self._adapter = _adapter_class(self._endpoint.style)(self.provider, self.config, session_id)
@@ -61,6 +62,7 @@ class Model:
         try:
             while True:
                 reply = await self._persist(asked, listener, retries)
+                self.last_usage = reply.usage
                 spent += reply.usage
                 if not (flaw := flaw_of(reply, request)):
                     break
