@@ -36,7 +36,7 @@ class Layers:
         for key, value in table.items():
             self.merged[key] = _merge(key, self.merged[key], value) if key in self.merged else value
             self._sources[key] = source
-            if key in NAMED_ARRAYS:
+            if isinstance(value, dict):
                 self._sources |= {f"{key}.{name}": source for name in value}
 
     def add_environment(self, variables: Mapping[str, str]) -> None:

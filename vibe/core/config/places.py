@@ -7,6 +7,8 @@ from pathlib import Path
 from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import AgentConfig
 
+NO_PROJECT = AgentConfig(cwd="/")
+
 
 class Places:
     def __init__(self, options: AgentConfig, environ: Mapping[str, str]) -> None:

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
+from vibe.core.config.catalog import Catalog
 from vibe.core.config.files import read_toml
 from vibe.core.config.keys import read_dotenv, read_keyring
 from vibe.core.config.layers import Layers
-from vibe.core.config.old_names import PROFILE_NAMES, TOOL_NAMES
-from vibe.core.config.patterns import matches, selected, suggestion
+from vibe.core.config.old_names import TOOL_NAMES
+from vibe.core.config.patterns import matches
 from vibe.core.config.places import Places
-from vibe.core.config.profiles import BUILT_IN, OPT_IN, Mode, Profile, read_profile, stricter
+from vibe.core.config.profiles import Profile
 from vibe.core.config.schema import ModelConfig, ProviderConfig, ToolConfig
 from vibe.core.config.selection import with_active_model
 from vibe.core.config.trust import Trust
@@ -33,16 +33,23 @@ def load_settings(
 
 
 class Settings(Places):
-    def __init__(self, options: AgentConfig, environ: Mapping[str, str], more_profiles: MoreProfiles | None) -> None:
+    """`draft` stands in for the content of the user's file, to try a change before saving it."""
+
+    def __init__(
+        self,
+        options: AgentConfig,
+        environ: Mapping[str, str],
+        more_profiles: MoreProfiles | None = None,
+        draft: dict[str, Any] | None = None,
+    ) -> None:
         super().__init__(options, environ)
-        self._more_profiles = more_profiles
         self._keys: dict[str, str] = {}
         self._layers = layers = Layers()
         self.warnings = layers.warnings
         self.trust = Trust(self)
         self.project_dirs = self.trust.project_dirs(self.warnings)
 
-        layers.add(str(self.config_file), read_toml(self.config_file))
+        layers.add(str(self.config_file), read_toml(self.config_file) if draft is None else draft)
         self.user_config = layers.config()
         if project_file := self._project_file():
             layers.add(str(project_file), _anchored(read_toml(project_file), project_file.parents[1]), "project")
@@ -51,9 +58,8 @@ class Settings(Places):
         flags = {"enabled_tools": options.enabled_tools, "mcp_servers": options.mcp_servers}
         layers.add("the options", {key: value for key, value in flags.items() if value})
 
-        self.config = self._base = layers.config()
-        self.profile = BUILT_IN["ask"]
-        self.profile = profile = self._chosen_profile()
+        self.config = layers.config()
+        self.profile = profile = self._choose_profile(more_profiles)
         layers.add(profile.source or profile.name, profile.overrides, "user" if profile.from_user else "project")
         self.config = with_active_model(layers, options, self.variables if options.base_url else {})
         self.model: ModelConfig = self.config.models[self.config.active_model]
@@ -85,6 +91,11 @@ class Settings(Places):
                 return None
             self._keys[variable] = found.strip()
         return self._keys[variable]
+
+    def source_of_secret(self, variable: str) -> Literal["environment", "dotenv", "keyring"] | None:
+        if not self.secret(variable):
+            return None
+        return "environment" if self.environ.get(variable) else "dotenv" if self.variables.get(variable) else "keyring"
 
     def api_key(self, provider: ProviderConfig) -> str | None:
         """None for a provider that takes no key. Raises `unauthorized` where one is named and cannot be found."""
@@ -119,85 +130,11 @@ class Settings(Places):
         return self.expand(chosen) if chosen else self.home / "logs" / "session"
 
     def profiles(self) -> list[Profile]:
-        """Those that can be chosen, subagents included. One whose file is faulty is left out, with a warning."""
-        plugged = {profile.name: profile for profile in self._plugin_profiles}
-        found = []
-        for name in dict.fromkeys([*BUILT_IN, *self._profile_files, *plugged]):
-            try:
-                found.append(self._profile(name))
-            except VibeError as error:
-                self.warn(error.message)
-        return [profile for profile in found if profile]
+        """Those that can be chosen, subagents included."""
+        return self._catalog.all()
 
-    def public(self) -> dict[str, Any]:
-        """Every effective key in the form of config.toml, with header and variable values hidden."""
-        table: dict[str, Any] = _without_secrets(msgspec.to_builtins(self.config))
-        return table | {key: list(table[key].values()) for key in ("providers", "mcp_servers")}
-
-    def _project_file(self) -> Path | None:
-        nearest_first = (folder for folder in self.project_dirs if self.cwd.is_relative_to(folder))
-        return next(filter(os.path.isfile, (folder / ".vibe" / "config.toml" for folder in nearest_first)), None)
-
-    def _chosen_profile(self) -> Profile:
-        name = self.options.agent or self._base.default_agent
-        source = "--agent" if self.options.agent else f"{self._layers.source_of('default_agent')}: default_agent"
-        profile = self._profile(name)
-        if profile is None and name == "contained" and not self.options.agent:
-            profile = next((one for one in self.profiles() if one.agent_type == "agent"), None)
-        if profile is None:
-            hint = suggestion(name, (one.name for one in self.profiles()))
-            if name in BUILT_IN:
-                hint = " Add it to installed_agents." if name in OPT_IN else " The configuration disables it."
-            raise VibeError("config_error", f"{source}: there is no profile {name!r}.{hint}", {"agent": name})
-        if self.options.agent or name == self.user_config.default_agent:
-            return profile
-        loosens = stricter(profile.mode, self._ceiling) != profile.mode or profile.mode == "auto-approve"
-        if loosens or (profile.from_user and profile.source):
-            self.warnings.append(f"{source} {name!r} is ignored. Only your own config.toml or a flag can choose it.")
-            return self._profile(self.user_config.default_agent) or BUILT_IN["ask"]
-        return profile
-
-    @cached_property
-    def _ceiling(self) -> Mode:
-        """The loosest mode that a project or a plugin can bring about: the one that the user's own config gives."""
-        name = self.user_config.default_agent
-        own = (path for path, from_user in self._profile_files.get(name, ()) if from_user)
-        path = next(own, None)
-        default = read_profile(path, True) if path else BUILT_IN.get(PROFILE_NAMES.get(name, name), BUILT_IN["ask"])
-        return stricter(default.mode, "contained")
-
-    def _profile(self, name: str) -> Profile | None:
-        base = self._base
-        if name not in self._profile_files:
-            name = PROFILE_NAMES.get(name, name)
-        spellings = [name, *(old for old, new in PROFILE_NAMES.items() if new == name)]
-        is_selected = any if base.enabled_agents else all
-        if not is_selected(selected(one, base.enabled_agents, base.disabled_agents) for one in spellings):
-            return None
-        own = BUILT_IN.get(name) if name not in OPT_IN or name in base.installed_agents else None
-        files = self._profile_files.get(name, [])
-        # A project's file cannot take the place of the user's, whose restrictions would go with it.
-        path, from_user = next((file for file in files if file[1]), files[0] if files else (None, False))
-        profile = read_profile(path, from_user) if path else own
-        profile = profile or next((one for one in self._plugin_profiles if one.name == name), None)
-        if profile and not profile.from_user:
-            ceiling = stricter(self._ceiling, own.mode) if own else self._ceiling
-            profile = replace(profile, mode=stricter(profile.mode, ceiling))
-        return None if profile and profile.mode == "auto-approve" and not base.enable_auto_approve else profile
-
-    @cached_property
-    def _profile_files(self) -> dict[str, list[tuple[Path, bool]]]:
-        """By name, in order of precedence, each with whether it is the user's own."""
-        folders = [
-            *self.search_paths(self._base.agent_paths, self.user_config.agent_paths),
-            *((folder / ".vibe" / "agents", False) for folder in self.project_dirs),
-            (self.home / "agents", True),
-        ]
-        files: dict[str, list[tuple[Path, bool]]] = {}
-        for folder, from_user in folders:
-            for path in sorted(folder.glob("*.toml")) if os.path.isdir(folder) else ():
-                files.setdefault(path.stem, []).append((path, from_user))
-        return files
+    def source_of(self, key: str) -> str:
+        return self._layers.source_of(key)
 
     def search_paths(self, paths: list[str], users_paths: list[str]) -> list[tuple[Path, bool]]:
         """Resolves `agent_paths` or the like, each with whether it is the user's own.
@@ -213,9 +150,26 @@ class Settings(Places):
                 self.warn(f"{text} is skipped: it is in no trusted project, nor an absolute path in your config.toml.")
         return found
 
-    @cached_property
-    def _plugin_profiles(self) -> list[Profile]:
-        return list(self._more_profiles(self)) if self._more_profiles else []
+    def public(self) -> dict[str, Any]:
+        """Every effective key in the form of config.toml, with header and variable values hidden."""
+        table: dict[str, Any] = _without_secrets(msgspec.to_builtins(self.config))
+        return table | {key: list(table[key].values()) for key in ("providers", "mcp_servers")}
+
+    def _project_file(self) -> Path | None:
+        nearest_first = (folder for folder in self.project_dirs if self.cwd.is_relative_to(folder))
+        return next(filter(os.path.isfile, (folder / ".vibe" / "config.toml" for folder in nearest_first)), None)
+
+    def _choose_profile(self, more_profiles: MoreProfiles | None) -> Profile:
+        folders = [
+            *self.search_paths(self.config.agent_paths, self.user_config.agent_paths),
+            *((folder / ".vibe" / "agents", False) for folder in self.project_dirs),
+            (self.home / "agents", True),
+        ]
+        plugged = partial(more_profiles, self) if more_profiles else list
+        self._catalog = Catalog(self.config, self.user_config.default_agent, folders, plugged, self.warn)
+        if self.options.agent:
+            return self._catalog.named(self.options.agent, "--agent")
+        return self._catalog.default(f"{self.source_of('default_agent')}: default_agent")
 
 
 def _anchored(table: dict[str, Any], project: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ class ConfigParams(Params, kw_only=True):
 
 
 class Setting(Wire):
-    """A key that holds one value or a list. `source` is the file or variable that set it, or empty for a default."""
+    """A key that holds one value or a list. `source` is the file or variable that set it."""
 
     key: str
     type: Literal["boolean", "integer", "number", "string", "list"]

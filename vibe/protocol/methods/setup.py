@@ -27,7 +27,7 @@ class KeyStatus(Wire):
 
 
 class CheckParams(Params):
-    """A configured provider by its name, or with `api_base` any other. No stored key is ever sent."""
+    """A configured provider by its name, or with `api_base` any other. A stored key goes to its own address only."""
 
     provider: str
     api_base: str | None = None

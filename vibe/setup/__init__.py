@@ -1,0 +1,1 @@
+"""First run: choosing a provider, or running a model on this machine."""

@@ -1,0 +1,39 @@
+"""The choices of the first run."""
+
+from typing import Literal, NamedTuple
+
+
+class Choice(NamedTuple):
+    """`api_base` is None for the configured Mistral provider, and empty where the user must give one."""
+
+    name: str
+    title: str
+    summary: str
+    api_base: str | None
+    hint: str
+    needs_key: bool = False
+    api_style: Literal["openai", "anthropic", "openai-responses"] = "openai"
+
+
+def _hosted(title: str, api_base: str | None, keys_page: str, summary: str) -> Choice:
+    return Choice(title.lower(), title, summary, api_base, f"Create a key at {keys_page}", needs_key=True)
+
+
+def _local(name: str, title: str, port: int, hint: str) -> Choice:
+    return Choice(name, title, f"A local server, on port {port}", f"http://127.0.0.1:{port}/v1", hint)
+
+
+CHOICES = (
+    _hosted("Mistral", None, "console.mistral.ai", "Mistral's API"),
+    _hosted("Anthropic", "https://api.anthropic.com/v1", "console.anthropic.com", "Claude models")._replace(
+        api_style="anthropic"
+    ),
+    _hosted("OpenAI", "https://api.openai.com/v1", "platform.openai.com/api-keys", "GPT models")._replace(
+        api_style="openai-responses"
+    ),
+    _hosted("OpenRouter", "https://openrouter.ai/api/v1", "openrouter.ai/keys", "Many makers' models with one key"),
+    Choice("", "Another provider", "Any OpenAI-compatible address", "", "The address usually ends in /v1."),
+    _local("llamacpp", "llama.cpp", 8080, "Start llama-server first, with a model that can call tools."),
+    _local("ollama", "Ollama", 11434, "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768; its default is too small."),
+    _local("lmstudio", "LM Studio", 1234, "Load a model and start the server in LM Studio first."),
+)
