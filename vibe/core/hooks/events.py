@@ -23,6 +23,14 @@ class Prompt(Struct):
     text: str
 
 
+class Expansion(Struct):
+    """A typed `/name` is about to become a skill's text."""
+
+    name: str
+    arguments: str
+    text: str
+
+
 class ToolEvent(Struct):
     """`arguments` is the object that the model sent, or a hook's rewrite of it."""
 
@@ -75,6 +83,7 @@ Event = (
     SessionStart
     | SessionEnd
     | Prompt
+    | Expansion
     | BeforeTool
     | PermissionRequest
     | AfterTool
@@ -83,6 +92,14 @@ Event = (
     | AfterCompaction
     | Notification
 )
+
+
+def subject_of(event: Event, agent: str) -> str:
+    """What a hook's matcher is tried on, for an event that is not about a tool. `agent` is set in a subagent."""
+    if agent and isinstance(event, SessionStart | TurnEnd):
+        return agent
+    return "".join(getattr(event, field, "") for field in ("source", "reason", "name", "trigger", "kind"))
+
 
 Verdict = Literal["proceed", "allow", "ask", "deny", "halt"]
 

@@ -36,3 +36,8 @@ class Services(Struct, kw_only=True):
     may_connect: Callable[[Connects], Awaitable[bool]]
     # Takes a server, a tool and its arguments, and returns the result's text.
     call_mcp_tool: Callable[[str, str, dict[str, Any]], Awaitable[str]] | None = None
+
+    @property
+    def agent(self) -> str:
+        """A subagent's profile. Empty in the main conversation."""
+        return self.settings.profile.name if self.parent_session_id else ""

@@ -18,7 +18,7 @@ class PluginInfo(Wire):
     path: str
     source: str
     scope: Literal["user", "project"]
-    status: Literal["loaded", "changed", "broken", "staged"]
+    status: Literal["loaded", "changed", "disabled", "broken", "staged"]
     digest: str
     formats: list[str] = []
     skills: list[str] = []
@@ -54,7 +54,7 @@ class Staged(Wire):
     stage_id: str
 
 
-class SettleParams(Params):
+class SettleParams(Where):
     stage_id: str
     install: bool
 

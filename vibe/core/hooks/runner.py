@@ -1,0 +1,190 @@
+"""Running one hook's handler inside the boundary."""
+
+import asyncio
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vibe.core.config.schema import Grants
+from vibe.core.hooks.hook import Hook, Run
+from vibe.core.hooks.services import Services
+from vibe.core.hooks.shell_text import VARIABLE, fill, fill_command, named_scripts
+from vibe.core.needs import Access, Connects
+from vibe.core.tools.base import ToolError
+from vibe.protocol.errors import VibeError
+
+MAX_OUTPUT_BYTES = 1_000_000
+DRAIN_SECONDS = 0.1
+_DEFAULT_SECONDS = {"prompt": 30, "agent": 60, "UserPromptSubmit": 30, "SessionEnd": 1.5}
+_JUDGE = 'Answer with one JSON object and nothing else: {"ok": true}, or {"ok": false, "reason": "why not"}.'
+
+
+class Judgement(msgspec.Struct):
+    ok: bool
+    reason: str = ""
+
+
+class Runner:
+    """One hook, ready to run. Making it protects the scripts that the hook names."""
+
+    def __init__(self, hook: Hook, services: Services) -> None:
+        self.hook = hook
+        self._services = services
+        handler, origin, settings = hook.handler, hook.origin, services.settings
+        self._grants = origin.sandbox if isinstance(origin.sandbox, Grants) else Grants()
+        self._seconds = handler.timeout or _DEFAULT_SECONDS.get(handler.type) or _DEFAULT_SECONDS.get(hook.event, 600)
+        if handler.args is None:
+            variables = {f"${{{name}}}": value for name, value in origin.variables.items()}
+            line = fill_command(handler.command, VARIABLE, variables, {})
+            self._argv = [handler.shell, "-c", line]
+        else:
+            self._argv = [fill(word, origin.placeholders) for word in (handler.command, *handler.args)]
+            line = shlex.join(self._argv)
+        self._scripts = named_scripts(line, {**settings.environ, **origin.variables}, hook.cwd or settings.cwd)
+        services.workspace.protect(self._scripts)
+
+    async def run(self, payload: dict[str, Any], lent: Access, env: Mapping[str, str]) -> Run:
+        """`lent` has the files that the payload and `env` name."""
+        kind = self.hook.handler.type
+        if self.hook.unavailable:
+            return Run(None, stderr=self.hook.unavailable)
+        try:
+            if kind == "command":
+                return await self._command(msgspec.json.encode(payload), lent, env)
+            async with asyncio.timeout(self._seconds):
+                return await {"http": self._post, "mcp_tool": self._call_tool}.get(kind, self._judge)(payload)
+        except TimeoutError:
+            return Run(None, stderr=f"no answer after {self._seconds:g} seconds")
+        except (VibeError, ToolError, OSError, ValueError) as error:
+            return Run(None, stderr=str(error))
+
+    async def _command(self, payload: bytes, lent: Access, env: Mapping[str, str]) -> Run:
+        origin = self.hook.origin
+        if origin.data:
+            origin.data.mkdir(0o700, parents=True, exist_ok=True)
+        options = {f"CLAUDE_PLUGIN_OPTION_{key.upper()}": value for key, value in origin.options.items()}
+        process = await self._services.sandbox.spawn(
+            self._argv,
+            access=self._access(lent),
+            cwd=self.hook.cwd,
+            env={**origin.variables, **{name: value for name, value in options.items() if name.isidentifier()}, **env},
+            stdin=True,
+            # What holds a secret must not run packages that the model's commands have cached.
+            cache="hooks" if self._grants.env else "commands",
+        )
+        stdout, stderr = bytearray(), bytearray()
+        readers = [asyncio.create_task(_keep(*pair)) for pair in ((process.stdout, stdout), (process.stderr, stderr))]
+        try:
+            assert process.stdin
+            process.stdin.write(payload + b"\n")
+            process.stdin.close()
+            async with asyncio.timeout(self._seconds):
+                code = await process.wait()
+            # A child that was left behind may hold the pipes for ever. Twice, in case the event loop stalls once.
+            for _ in range(2):
+                await asyncio.wait(readers, timeout=DRAIN_SECONDS)
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            for reader in readers:
+                reader.cancel()
+        errors = stderr.decode(errors="replace")
+        if code not in (0, 2):
+            errors = "\n".join([errors.rstrip(), *await process.notes(errors[-4000:])]).strip()
+        if code >= 126 or (code and not all(map(os.path.exists, self._scripts))):
+            return Run(None, stderr=errors or f"exit code {code}")
+        return Run(code, stdout.decode(errors="replace"), errors)
+
+    def _access(self, lent: Access) -> Access:
+        origin, settings = self.hook.origin, self._services.settings
+        read = {*lent.read, *map(settings.expand, self._grants.read)}
+        if origin.from_user and not origin.plugin:
+            read.update(filter(None, map(self._beside, self._scripts)))
+        return Access(
+            confined=origin.sandbox is not False,
+            read=frozenset(read),
+            write=frozenset([*lent.write, *map(settings.expand, self._grants.write), *filter(None, [origin.data])]),
+            env=frozenset(self._grants.env),
+            hosts=frozenset(self._grants.hosts),
+        )
+
+    def _beside(self, script: Path) -> Path | None:
+        """What a user's script may read unasked: its folder, unless that is the home or the agent's own."""
+        settings, real = self._services.settings, Path(os.path.realpath(script))
+        if self._services.workspace.contains(script) or not real.is_file():
+            return None
+        too_wide = any(home.is_relative_to(real.parent) for home in (settings.user_home, settings.home))
+        return real if too_wide else real.parent
+
+    async def _post(self, payload: dict[str, Any]) -> Run:
+        from vibe.core.config.patterns import matches
+        from vibe.core.tools.guarded_http import guarded_request
+
+        handler, settings = self.hook.handler, self._services.settings
+
+        async def require(need: Connects) -> None:
+            granted = not need.private and matches(need.host, self._grants.hosts)
+            if not granted and not await self._services.may_connect(msgspec.structs.replace(need, url=None)):
+                raise ToolError(f"it may not connect to {need.host}:{need.port}")
+
+        def variable(found: re.Match[str]) -> str:
+            allowed = found[1] in handler.allowed_env_vars and matches(found[1], self._grants.env)
+            return settings.variables.get(found[1], "") if allowed else ""
+
+        headers = {name: re.sub(r"\$\{?(\w+)\}?", variable, value) for name, value in handler.headers.items()}
+        headers["content-type"] = "application/json"
+        body = msgspec.json.encode(payload)
+        page = await guarded_request(
+            settings, "POST", handler.url, require, headers=headers, body=body, limit=MAX_OUTPUT_BYTES
+        )
+        if page.status // 100 != 2:
+            return Run(None, stderr=f"{handler.url} answered {page.status}")
+        return Run(0, page.body.decode(errors="replace"))
+
+    async def _call_tool(self, payload: dict[str, Any]) -> Run:
+        handler, plugin = self.hook.handler, self.hook.origin.plugin
+        if not self._services.call_mcp_tool:
+            return Run(None, stderr=f"there is no MCP server {handler.server!r}")
+        server = handler.server.replace(":", "_")
+        if plugin and not server.startswith("plugin_"):
+            server = f"plugin_{plugin}_{server}"
+        return Run(0, await self._services.call_mcp_tool(server, handler.tool, _with_fields(handler.input, payload)))
+
+    async def _judge(self, payload: dict[str, Any]) -> Run:
+        handler, event = self.hook.handler, msgspec.json.encode(payload).decode()
+        prompt = handler.prompt if "$ARGUMENTS" in handler.prompt else f"{handler.prompt}\n\n$ARGUMENTS"
+        ask = self._services.run_agent if handler.type == "agent" else self._services.ask_model
+        text = await ask(f"{prompt.replace('$ARGUMENTS', event)}\n\n{_JUDGE}")
+        try:
+            judgement = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=Judgement)
+        except ValueError:
+            return Run(None, stderr=f"the model gave no verdict: {text[:200]}")
+        return Run(0) if judgement.ok else Run(2, stderr=judgement.reason)
+
+
+async def _keep(stream: asyncio.StreamReader, kept: bytearray) -> None:
+    while data := await stream.read(1 << 16):
+        kept += data[: MAX_OUTPUT_BYTES - len(kept)]
+        await asyncio.sleep(0)
+
+
+def _with_fields(template: Any, payload: dict[str, Any]) -> Any:
+    """Fills in `${tool_input.file_path}` and its like."""
+
+    def field(found: re.Match[str]) -> str:
+        value: Any = payload
+        for key in found[0][2:-1].split("."):
+            value = value.get(key, "") if isinstance(value, dict) else ""
+        return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+    if isinstance(template, dict):
+        return {key: _with_fields(value, payload) for key, value in template.items()}
+    if isinstance(template, list):
+        return [_with_fields(value, payload) for value in template]
+    return VARIABLE.sub(field, template) if isinstance(template, str) else template

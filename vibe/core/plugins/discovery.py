@@ -1,0 +1,100 @@
+"""Finding a session's plugins, hooks and skills on disk."""
+
+import os
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from vibe.core.config.files import read_toml
+from vibe.core.config.settings import Settings
+from vibe.core.hooks import claude_dialect, vibe_dialect
+from vibe.core.hooks.hook import Hook, Origin
+from vibe.core.plugins.manifest import read_json
+from vibe.core.plugins.pins import changed_files
+from vibe.core.plugins.plugin import Choices, Plugin
+from vibe.protocol.errors import VibeError
+
+Report = Callable[[str], None]
+
+
+def state_of(folder: Path, settings: Settings) -> Path:
+    """A project's plugin shares neither pin nor data with one of the same name elsewhere."""
+    own = folder.parent == settings.home / "plugins"
+    return settings.home / "plugin-state" / (folder.name if own else f"{folder.name}@{zlib.crc32(bytes(folder)):08x}")
+
+
+def read_choices(settings: Settings) -> dict[str, Choices]:
+    path = settings.home / "plugins.toml"
+    try:
+        return msgspec.convert(read_toml(path), dict[str, Choices])
+    except msgspec.ValidationError as error:
+        raise VibeError("config_error", f"{path}: {error}.") from None
+
+
+def open_plugin(folder: Path, settings: Settings, choices: dict[str, Choices]) -> Plugin:
+    own = folder.parent == settings.home / "plugins"
+    if not own and not any(map(Path(os.path.realpath(folder)).is_relative_to, settings.project_dirs)):
+        raise VibeError("config_error", f"{folder} is a link that leads out of the project.")
+    return Plugin(folder, settings, state_of(folder, settings), choices if own else None)
+
+
+def load_plugins(folders: list[Path], settings: Settings, report: Report) -> tuple[list[Plugin], list[Hook]]:
+    """The plugins that load, and the gates of those that changed: each asks, until its plugin is approved again."""
+    try:
+        choices = read_choices(settings)
+    except VibeError as error:
+        choices = {}
+        report(error.message)
+    plugins: dict[str, Plugin] = {}
+    held = []
+    for folder in folders:
+        try:
+            plugin = open_plugin(folder, settings, choices)
+            if plugin.name in plugins:
+                report(f"The plugin in {folder} is skipped: {plugins[plugin.name].folder} has the same name.")
+            elif plugin.choices.enabled and changed_files(plugin.root, plugin.state):
+                why = f"{plugin.name} has changed since it was approved. Review it: vibe plugin update {plugin.name}"
+                report(f"The plugin {why}")
+                gates = [hook for hook in plugin.hooks() if hook.event in ("PreToolUse", "pre_tool", "before_tool")]
+                held += [replace(hook, unavailable=f"the plugin {why}") for hook in gates]
+            elif plugin.choices.enabled:
+                plugins[plugin.name] = plugin
+        except (VibeError, OSError) as error:
+            report(f"A plugin is not loaded: {VibeError.of(error).message}")
+    return list(plugins.values()), held
+
+
+def file_hooks(files: list[Path], settings: Settings, report: Report) -> list[Hook]:
+    """From hooks.toml files, where the first of a name wins, and from Claude Code's settings."""
+    named: dict[str, Hook] = {}
+    unnamed = []
+    for path in files:
+        own = path.parent == settings.home
+        origin = Origin(own, variables={"CLAUDE_PROJECT_DIR": str(settings.cwd if own else path.parents[1])})
+        if path.suffix == ".toml":
+            for hook in vibe_dialect.load(path, origin, report):
+                if named.setdefault(hook.name, hook) is not hook:
+                    report(f"{path}: hook {hook.name!r} is skipped: an earlier hook has the same name.")
+            continue
+        try:
+            table: Any = (read_json(path) or {}).get("hooks", {})
+            unnamed += claude_dialect.load(table, str(path), origin, report)
+        except VibeError as error:
+            report(f"No hook was loaded from {error.message}")
+    return [*named.values(), *unnamed]
+
+
+def is_translator(hook: Hook, plugin: Plugin) -> bool:
+    """Whether a hooks.toml entry does nothing but run the script that replays this plugin's hooks for Mistral Vibe."""
+    command = hook.handler.command
+    found = re.search(r"""/([^/]+)/(?:[\d.]+/)?((?:[\w-]+/)*?vibe[_-]hooks?\.\w+)["']?(\s+[\w-]+)*\s*$""", command)
+    if hook.dialect != "vibe" or not found or re.search(r"[;&|\n`]|\$\(", command):
+        return False
+    parts = command[: found.end(2)].split("/")
+    named = plugin.name in parts or plugin.folder.name in parts
+    return named and any(os.path.isfile(plugin.root.joinpath(*parts[-depth:])) for depth in range(1, 5))
