@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from difflib import unified_diff
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +70,8 @@ class Review:
         if before is None or folder in trust.folders_for_this_run or folder not in trust.listed_folders:
             return
         for name in changed_names(before, now):
+            from difflib import unified_diff
+
             old, new = (pins.get(name, "").split("\n") for pins in (before, now))
             yield self._file(folder / name, "\n".join(unified_diff(old, new, "trusted", "now", lineterm="")))
 
