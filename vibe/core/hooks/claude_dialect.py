@@ -171,7 +171,8 @@ def payload(hook: Hook, event: events.Event, services: Services) -> dict[str, An
         fields["model"] = settings.model.name
     if not isinstance(event, events.ToolEvent):
         return fields | {_FIELD_NAMES.get(key, key): value for key, value in asdict(event).items()}
-    fields["tool_name"], fields["tool_input"] = claude_input(event)
+    name, given = claude_input(event)
+    fields |= {"tool_name": name, "tool_input": given, "tool_use_id": event.call_id}
     if isinstance(event, events.PermissionRequest):
         fields["permission_suggestions"] = []
     if isinstance(event, events.AfterTool):

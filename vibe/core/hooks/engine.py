@@ -17,7 +17,6 @@ from vibe.core.hooks.services import Services
 from vibe.core.needs import Access
 from vibe.protocol.entries import Notice
 from vibe.protocol.errors import VibeError
-from vibe.protocol.wire import new_id
 
 CLOSING_SECONDS = 1.5
 _WEAKEST_FIRST = ("proceed", "allow", "ask", "hold", "deny", "halt")
@@ -41,7 +40,6 @@ class Engine:
         self._skills: set[str] = set()
         self._background: set[asyncio.Task[Any]] = set()
         self._late_context: list[str] = []
-        self._use_ids: dict[str, str] = {}
         self._held: set[bytes] = set()
         self._repeats: Counter[str] = Counter()
 
@@ -63,12 +61,7 @@ class Engine:
             return events.PROCEED
         if isinstance(event, events.Prompt):
             self._repeats.clear()
-        if isinstance(event, events.BeforeTool):
-            # Models reuse their ids, and hooks keep ledgers by this one.
-            self._use_ids[event.call_id] = new_id("toolu")
         event, answers = await self._collect(event)
-        if isinstance(event, events.AfterTool):
-            self._use_ids.pop(event.call_id, None)
         if isinstance(event, events.SessionStart):
             await self._adopt_exports()
         return self._outcome(event, answers)
@@ -125,8 +118,6 @@ class Engine:
         payload["transcript_path"] = str(transcript)
         if hook.event == "SubagentStop":
             payload["agent_transcript_path"] = str(transcript)
-        if isinstance(event, events.ToolEvent):
-            payload["tool_use_id"] = self._use_ids.get(event.call_id, event.call_id)
         if isinstance(event, events.TurnEnd):
             payload["stop_hook_active"] = bool(self._repeats)
         lent = Access(read=frozenset([transcript.parent]), write=frozenset(path.parent for path in exports))

@@ -32,7 +32,7 @@ class Expansion(Struct):
 
 
 class ToolEvent(Struct):
-    """`arguments` is the object that the model sent, or a hook's rewrite of it."""
+    """`call_id` is never used twice. `arguments` is the object that the model sent, or a hook's rewrite of it."""
 
     call_id: str
     tool: Tool[Any]

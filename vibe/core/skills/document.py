@@ -4,6 +4,7 @@ Published front matter is often not valid YAML (a description holds `: `), and l
 start. So each top-level key is taken on its own, and the parser gets only the values that need it.
 """
 
+import contextlib
 import re
 from typing import Any
 
@@ -41,10 +42,8 @@ class Document:
         elif quoted := re.fullmatch(r"""(["'])([^"'\\]*)\1|"([^"\\]*)["]""", text):
             text = quoted[2] or quoted[3] or ""
         elif re.fullmatch(r"""(["']).*\1(\s+#.*)?""", text, re.DOTALL):
-            try:
+            with contextlib.suppress(ValueError):
                 text = str(self.value(key))
-            except ValueError:
-                text = text[1:-1]
         return " ".join(text.split())
 
     def word(self, key: str) -> str:
