@@ -1,0 +1,1 @@
+"""Slash commands. `table` lists them; each other module loads when one of its commands first runs."""

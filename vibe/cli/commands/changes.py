@@ -1,0 +1,51 @@
+"""What the agent did to files: seeing it, and taking it back."""
+
+from msgspec.structs import replace
+
+from vibe.cli.app import VibeApp
+from vibe.cli.screens.dialog import Pager
+from vibe.cli.screens.menu import confirm
+from vibe.cli.text.code import diff_lines
+from vibe.cli.text.figures import count
+from vibe.cli.text.lines import Line, Span, plain
+from vibe.protocol.methods.undo import APPLY, DIFF, PREVIEW, ApplyParams, Changes, Direction, PreviewParams
+
+
+def _change_lines(changes: Changes) -> list[Line]:
+    lines = [line for note in changes.notes for line in plain(note, "warn")]
+    for file in changes.files:
+        lines += [Line(), Line(Span(file.path, "code"), Span(f"  {file.action}", "muted"))]
+        lines += plain(f"Left as it is: {file.conflict}", "warn") if file.conflict else []
+        lines += diff_lines(file.diff) if file.diff else []
+    return lines
+
+
+async def show_diff(app: VibeApp, _: str) -> None:
+    changes = await app.chat.client.call(DIFF, app.chat.params)
+    if changes.files:
+        await app.ask(Pager(f"{count(len(changes.files), 'file')} changed", _change_lines(changes)))
+    else:
+        app.say("\n".join(["This conversation has changed no file.", *changes.notes]))
+
+
+async def undo(app: VibeApp, _: str) -> None:
+    await _reverse(app, "undo")
+
+
+async def redo(app: VibeApp, _: str) -> None:
+    await _reverse(app, "redo")
+
+
+async def _reverse(app: VibeApp, direction: Direction) -> None:
+    chat = app.chat
+    chat.require_idle()
+    config = replace(chat.config, cwd=chat.info.cwd)
+    preview = await chat.client.call(PREVIEW, PreviewParams(agent_config=config, direction=direction))
+    title = f"{direction.capitalize()} the changes to {count(len(preview.files), 'file')}?"
+    if await confirm(app, title, f"Yes, {direction}", [*_change_lines(preview), Line()]):
+        done = await chat.client.call(APPLY, ApplyParams(preview.id, agent_config=config, direction=direction))
+        restored = [file.path for file in done.files if not file.conflict]
+        app.say(f"{direction.capitalize()}: restored {count(len(restored), 'file')}. {', '.join(restored[:10])}")
+        for file in done.files:
+            if file.conflict:
+                app.say(f"{file.path} was left as it is: {file.conflict}", "warning")

@@ -1,0 +1,63 @@
+"""What has been let in: kept answers, plugins and MCP servers."""
+
+from vibe.cli.app import VibeApp
+from vibe.cli.screens.dialog import Pager
+from vibe.cli.screens.menu import Menu, confirm
+from vibe.cli.text.figures import count, short_path
+from vibe.cli.text.lines import facts
+from vibe.cli.text.options import Option
+from vibe.protocol.methods import permissions, plugin
+
+
+async def manage_permissions(app: VibeApp, _: str) -> None:
+    chat = app.chat
+    while grants := (await chat.client.call(permissions.LIST_PERMISSIONS, permissions.ListParams(chat.id))).grants:
+        options = [
+            Option(grant.label, " · ".join(filter(None, (grant.scope, short_path(grant.project or ""), grant.holder))))
+            for grant in grants
+        ]
+        if (chosen := await app.ask(Menu("Kept answers: choose one to revoke", options))) is None:
+            return
+        if await confirm(app, f"Revoke {grants[chosen].label}?", "Yes, ask me again next time"):
+            await chat.client.call(
+                permissions.REVOKE_PERMISSIONS, permissions.RevokeParams(chat.id, [grants[chosen].id])
+            )
+            app.say(f"Revoked {grants[chosen].label}")
+    app.say("No answer is kept.")
+
+
+async def manage_plugins(app: VibeApp, _: str) -> None:
+    chat = app.chat
+    while plugins := (await chat.client.call(plugin.LIST_PLUGINS, plugin.Where(session_id=chat.id))).plugins:
+        options = [Option(f"{info.name} {info.version}", f"{info.status} · {info.description}") for info in plugins]
+        if (chosen := await app.ask(Menu("Plugins", options))) is None:
+            return
+        info = plugins[chosen]
+        groups = {
+            "About": [info.description],
+            "Folder": [short_path(info.path)],
+            "Changed": info.changed_files,
+            "Runs": info.runs,
+            "Skills": info.skills,
+            "Agents": info.agents,
+            "Problems": info.issues,
+        }
+        lines = facts(
+            (name * (not number), text) for name, texts in groups.items() for number, text in enumerate(texts)
+        )
+        if info.status != "changed":
+            await app.ask(Pager(options[chosen].label, lines))
+        elif await confirm(app, f"{info.name} has changed. Load it as it is now?", "Yes, load it", lines):
+            await chat.client.call(
+                plugin.APPROVE_PLUGIN, plugin.ApproveParams(info.name, info.digest, session_id=chat.id)
+            )
+            await reload_plugins(app, "")
+    app.say("No plugin is installed. Add one with: vibe plugin install SOURCE")
+
+
+async def reload_plugins(app: VibeApp, _: str) -> None:
+    plugins = (await app.chat.client.call(plugin.RELOAD_PLUGINS, app.chat.params)).plugins
+    await app.chat.read_runtime()
+    loaded = count(sum(info.status == "loaded" for info in plugins), "plugin")
+    runtime = app.chat.runtime
+    app.say(f"Loaded {loaded}, {count(len(runtime.skills), 'skill')} and {count(runtime.hooks_count, 'hook')}")

@@ -1,0 +1,1 @@
+"""Menus, forms and questions, shown between the transcript and the status line."""

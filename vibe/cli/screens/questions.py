@@ -1,0 +1,127 @@
+"""The agent's questions. They appear above the composer, which goes on taking whatever is being typed."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+from textual import events
+
+from vibe.cli.composer.composer import Composer
+from vibe.cli.screens.dialog import Form
+from vibe.cli.screens.menu import Choice
+from vibe.cli.text.code import diff_lines, highlighted
+from vibe.cli.text.lines import Line, Span, indented, plain
+from vibe.cli.text.markdown import markdown_lines
+from vibe.cli.text.options import Option
+from vibe.cli.transcript.effects import command_of
+from vibe.protocol import callbacks
+from vibe.protocol.callbacks import Answer, Answers, Approval, ApprovalRequest, Decision, UserInput
+from vibe.protocol.entries import Callback
+
+if TYPE_CHECKING:
+    from vibe.cli.app import VibeApp
+
+KEPT: dict[callbacks.Choice, str] = {
+    "approve_for_session": "Yes, for this conversation",
+    "approve_for_project": "Yes, always in this project",
+    "approve_permanently": "Yes, always and everywhere",
+}
+
+
+class Question(Choice):
+    ROWS_AROUND = 7
+    DEFAULT_CLASSES = "urgent"
+    _digits = ""
+
+    def claims(self, event: events.Key | events.Paste, composer: Composer) -> bool:
+        """Takes the keys that answer. While there is a draft only Tab begins an answer, and typing abandons one."""
+        key = event if isinstance(event, events.Key) else events.Key("paste", None)
+        if key.key in ("pageup", "pagedown") and (self.body.top is None or not self.body.at_end):
+            self.turn_page(1 if key.key == "pagedown" else -1)
+            return True
+        begun = self.chosen is not None or not composer.text or (key.key == "tab" and not composer.completer.options)
+        claimed = begun and key.key != "shift+tab" and self.choose(key)
+        if not claimed:
+            self.chosen = None
+            # The digits were the start of a sentence after all.
+            composer.type(self._digits if key.is_printable else "")
+        self._digits = self._digits + key.key if claimed and key.key.isdigit() else ""
+        self.redraw()
+        return claimed
+
+
+async def answer(app: "VibeApp", callback: Callback) -> callbacks.CallbackOutput:
+    if isinstance(callback.detail, ApprovalRequest):
+        return await _approval(app, callback.title, callback.detail)
+    answers = []
+    for question in callback.detail.request.questions:
+        if (given := await _question(app, question, callback.detail.request.footer_note)) is None:
+            return UserInput(Answers(cancelled=True))
+        answers.append(given)
+    return UserInput(Answers(answers))
+
+
+def _subject(request: ApprovalRequest) -> list[Line]:
+    """All of what would happen, as it will happen."""
+    effect = request.effect
+    if request.diff:
+        return diff_lines(request.diff, names=True)
+    if effect is None:
+        return []
+    if command := command_of(effect):
+        return indented(highlighted(command, "bash"), Span("$ ", "muted"))
+    arguments = msgspec.json.format(msgspec.json.encode(effect.input)).decode()
+    return [Line(Span(effect.tool_name, "code")), *highlighted(arguments, "json")]
+
+
+def _decisions(request: ApprovalRequest) -> list[tuple[Option, Decision]]:
+    """The narrowest first."""
+    scopes = request.path_scope_choices
+    decisions = [(Option("Yes, once"), Decision("approve"))] if "approve" in request.choices else []
+    for choice, label in KEPT.items():
+        if choice in request.choices:
+            decisions.append((Option(label), Decision(choice, "exact" if "exact" in scopes else None)))
+    roots = ", ".join(need.path_scope_root for need in request.required_permissions if need.path_scope_root)
+    if roots and "directory_recursive" in scopes and "approve_for_session" in request.choices:
+        wider = Option(f"Yes, all of {roots} for this conversation")
+        decisions.append((wider, Decision("approve_for_session", "directory_recursive")))
+    return [*decisions, (Option("No"), Decision("deny")), (Option("No, and say what to do instead"), Decision("deny"))]
+
+
+async def _approval(app: "VibeApp", title: str, request: ApprovalRequest) -> Approval:
+    decisions = _decisions(request)
+    notes = plain(request.reason, "warn")
+    if request.required_permissions and KEPT.keys() & request.choices:
+        notes += plain("A kept yes covers: " + "; ".join(need.label for need in request.required_permissions), "muted")
+    while True:
+        options = [option for option, _ in decisions]
+        chosen = await app.put(Question(title, options, _subject(request), notes=notes, escape="stop the agent"))
+        if chosen is None:
+            return Approval(Decision("cancel_turn"))
+        if chosen[0] < len(decisions) - 1:
+            return Approval(decisions[chosen[0]][1])
+        if said := await app.ask(Form("What should it do instead?", [("", "", "Your message to the model")])):
+            return Approval(Decision("deny"), said[0] or None)
+
+
+async def _question(app: "VibeApp", question: callbacks.Question, note: str | None) -> Answer | None:
+    options = [Option(option.label, option.description) for option in question.options]
+    other = len(options)
+    if not question.hide_other:
+        options.append(Option("Something else…"))
+    while True:
+        dialog = Question(
+            question.header or "Question",
+            options,
+            markdown_lines(question.question),
+            notes=plain(note, "muted") if note else (),
+            several=question.multi_select,
+            escape="stop the agent",
+        )
+        if (chosen := await app.put(dialog)) is None:
+            return None
+        labels = [options[index].label for index in chosen if index != other]
+        if other not in chosen:
+            return Answer(question.question, ", ".join(labels))
+        said = await app.ask(Form(question.header or "Your answer", [("", "", "Type your answer")]))
+        if said and said[0]:
+            return Answer(question.question, ", ".join([*labels, said[0]]), is_other=True)

@@ -1,0 +1,134 @@
+"""What the agent is doing, what comes next, and what it runs with."""
+
+import time
+
+from vibe.cli.chat import Chat
+from vibe.cli.text.figures import count, duration, tokens
+from vibe.cli.text.lines import Line, Span, cells
+from vibe.cli.transcript.effects import todo_line, todos_of
+from vibe.cli.widgets import Panel
+from vibe.protocol.content import text_of
+from vibe.protocol.effects import Todo
+from vibe.protocol.entries import Effect, Message, Reasoning
+from vibe.protocol.events import Retrying
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+SPIN_INTERVAL = 0.125
+TODO_ROWS = 5
+QUEUE_ROWS = 3
+FLASH_TIME = 4.0
+DOT = Span(" · ", "muted")
+
+
+class Activity(Panel):
+    """Above the composer: the todo list, what is being waited for and for how long, and the queue."""
+
+    def __init__(self, chat: Chat) -> None:
+        super().__init__()
+        self.show_todos = True
+        self.todos: list[Todo] = []
+        self._chat = chat
+        self._subject, self._since = "", 0.0
+
+    def follow(self, *, asking: bool) -> None:
+        if asking:
+            self.show([self._progress("Waiting for your answer", Span("? ", "warn"))])
+            return
+        subject = self._doing()
+        mark = Span(SPINNER[int(time.time() / SPIN_INTERVAL) % len(SPINNER)] + " ", "accent")
+        progress = self._progress(subject, mark)
+        self.show([Line(), *self._todo_lines(), *([progress] if subject else []), *self._queue_lines()])
+
+    def note(self, effect: Effect) -> None:
+        if (todos := todos_of(effect)) is not None:
+            self.todos = todos
+
+    def _doing(self) -> str:
+        chat = self._chat
+        if chat.errand or not chat.turn:
+            return chat.errand or ""
+        if isinstance(chat.waiting, Retrying) and (left := chat.waiting.retry_at / 1000 - time.time()) > 0:
+            return f"Retrying in {duration(left + 0.99)}, attempt {chat.waiting.attempt}: {chat.waiting.detail}"
+        for entry in reversed(chat.unfinished.values()):
+            if isinstance(entry, Effect) and entry.state.status == "running":
+                return f"{entry.detail.display.verb} {entry.detail.display.message}"
+            if isinstance(entry, Message | Reasoning):
+                return "Writing" if isinstance(entry, Message) else "Thinking"
+        return f"Waiting for {getattr(chat.waiting, 'subject', 'the model')}"
+
+    def _progress(self, subject: str, mark: Span) -> Line:
+        if subject != self._subject:
+            self._subject, self._since = subject, time.time()
+        times = "" if subject.startswith("Retrying") else f" · {duration(time.time() - self._since)}"
+        tail = f"{times} · esc to stop" if self._chat.turn else times
+        room = max(self.size.width - cells(tail) - 3, 10)
+        head = Line(subject[: 4 * room])
+        text = head.text if cells(head.text) <= room else head.text[: head.offset_at(0, room - 1)] + "…"
+        return Line(text, Span(tail, "muted"), clipped=True).behind(mark)
+
+    def _todo_lines(self) -> list[Line]:
+        left = [index for index, todo in enumerate(self.todos) if todo.status in ("pending", "in_progress")]
+        if not left or not self.show_todos:
+            return []
+        first = max(min(left[0] - 1, len(self.todos) - TODO_ROWS), 0)
+        lines = [todo_line(todo).behind(Span("  ")) for todo in self.todos[first : first + TODO_ROWS]]
+        for line in lines:
+            line.clipped = True
+        return [Line(Span(f"Todo {len(self.todos) - len(left)}/{len(self.todos)} · ctrl+t hides", "muted")), *lines]
+
+    def _queue_lines(self) -> list[Line]:
+        items = self._chat.queue.items
+        lines = [Line(text_of(item.content)[:400], clipped=True).behind(Span("› ", "muted")) for item in items]
+        verb = "enter sends now" if self._chat.turn else "enter resumes"
+        hint = Line(Span(f"  {count(len(items), 'message')} queued · {verb} · ctrl+c takes one back", "muted"))
+        return [*lines[-QUEUE_ROWS:], hint] if items else []
+
+
+class StatusLine(Panel):
+    def __init__(self, chat: Chat) -> None:
+        super().__init__()
+        self._chat = chat
+        self._flash: Span | None = None
+
+    def flash(self, message: str, role: str = "accent", seconds: float = FLASH_TIME) -> None:
+        """Says something that need not be kept."""
+        flash = self._flash = Span(message, role)
+        self.set_timer(seconds, lambda: self.unflash() if self._flash is flash else None)
+        self.follow()
+
+    def unflash(self) -> None:
+        self._flash = None
+        self.follow()
+
+    def on_resize(self) -> None:
+        self.follow()
+
+    def follow(self) -> None:
+        runtime, stats = self._chat.runtime, self._chat.runtime.stats
+        profile, bypass = runtime.active_agent.name, runtime.bypass_tool_permissions
+        if bypass and profile != "auto-approve":
+            profile += " + auto-approve"
+        confined = runtime.sandbox not in ("none", "off")
+        left = [
+            Span(profile, "bold bad" if bypass else "accent"),
+            Span(runtime.sandbox, "muted") if confined else Span("no sandbox", "bold warn"),
+            Span(runtime.active_model, "muted"),
+        ]
+        share = stats.context_tokens / max(runtime.context_window, 1)
+        right = [Span(f"{share:.0%} of {tokens(runtime.context_window)}", "warn" if share > 0.8 else "muted")]
+        if stats.session_cached_tokens:
+            right.append(
+                Span(f"{stats.session_cached_tokens / max(stats.session_prompt_tokens, 1):.0%} cached", "muted")
+            )
+        if stats.session_cost:
+            right.append(Span(f"${stats.session_cost:.{2 if stats.session_cost >= 0.01 else 4}f}", "muted"))
+        self.show([Line(self._flash) if self._flash else _spread(left, right, self.size.width)])
+
+
+def _spread(left: list[Span], right: list[Span], width: int) -> Line:
+    """Two groups at the two edges. Where they do not fit, the end of the left one gives way."""
+    head, tail = (Line(*[part for span in group for part in (DOT, span)][1:]) for group in (left, right))
+    room = max(width - cells(tail.text) - 2, width // 2)
+    end = head.offset_at(0, room)
+    gap = " " * max(width - cells(head.text[:end]) - cells(tail.text), 2)
+    return Line(*head.slice(0, end), gap, *tail.spans, clipped=True)

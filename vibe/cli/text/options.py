@@ -1,0 +1,27 @@
+"""A list to choose from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vibe.cli.text.lines import Line, Span, cells
+
+WIDEST_LABEL = 44
+
+
+class Option(NamedTuple):
+    label: str
+    detail: str = ""
+
+
+def option_lines(options: Sequence[Option], chosen: int | None, height: int, *, clipped: bool = True) -> list[Line]:
+    """At most `height` options around the chosen one, with their details in a column."""
+    first = max(min((chosen or 0) - height // 2, len(options) - height), 0)
+    width = min(max((cells(label) for label, detail in options if detail), default=0), WIDEST_LABEL)
+    lines = []
+    for index, (label, detail) in enumerate(options[first : first + height], first):
+        gap = " " * max(width - cells(label), 0) + "  "
+        spans = Span(label, "chosen" if index == chosen else ""), Span(detail and gap + detail, "muted")
+        line = Line(*spans, clipped=clipped).behind(Span("› " if index == chosen else "  ", "chosen"))
+        line.hang += (Span("   "),)
+        lines.append(line)
+    return lines

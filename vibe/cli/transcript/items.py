@@ -1,0 +1,117 @@
+"""A history entry as an item of the transcript."""
+
+from vibe.cli.text.figures import duration
+from vibe.cli.text.lines import Line, Span, indented, plain
+from vibe.cli.text.markdown import Block, Markdown
+from vibe.cli.transcript.document import Item
+from vibe.cli.transcript.effects import QUIET_KINDS, command_of, diff_of, effect_blocks
+from vibe.protocol.content import Image, Resource, text_of
+from vibe.protocol.entries import Checkpoint, Effect, Entry, Message, Notice, Reasoning
+
+GAP = Block(list)
+PROMPT_LINES = 12
+NOTICE_MARKS = {"info": ("· ", "muted"), "warning": ("! ", "warn"), "error": ("✗ ", "bad")}
+
+
+def typed_text(message: Message) -> str:
+    return message.user_display_content or text_of(message.content)
+
+
+def is_typed(entry: Entry) -> bool:
+    return isinstance(entry, Message) and entry.role == "user" and entry.source != "harness"
+
+
+def notice_lines(message: str, level: str = "info") -> list[Line]:
+    mark, role = NOTICE_MARKS[level]
+    return indented(plain(message, role), Span(mark, role))
+
+
+def _is_quiet(entry: Entry | None) -> bool:
+    return isinstance(entry, Effect) and entry.detail.kind in QUIET_KINDS
+
+
+class EntryItem(Item):
+    def __init__(self, entry: Entry, previous: Entry | None, *, opened: bool) -> None:
+        self.entry = entry
+        self._opened = opened
+        self._spaced = not (_is_quiet(entry) and _is_quiet(previous))
+        self._markdown: Markdown | None = None
+        self._blocks: list[Block] | None = None
+
+    def update(self, entry: Entry) -> None:
+        self.entry, self._blocks = entry, None
+
+    def fold(self, *, opened: bool | None = None) -> None:
+        self._opened, self._blocks = not self._opened if opened is None else opened, None
+
+    def reveal(self, word: str) -> bool:
+        match self.entry:
+            case Message() as message:
+                text = typed_text(message)
+            case Reasoning(text=text) | Notice(message=text) | Checkpoint(message=text):
+                pass
+            case Effect(detail=detail, state=state) as effect:
+                text = f"{detail.display.message} {command_of(detail) or ''} {diff_of(effect) or state.output_text}"
+            case _:
+                return False
+        if found := word in text.lower():
+            self.fold(opened=True)
+        return found
+
+    def blocks(self) -> list[Block]:
+        if self._blocks is None:
+            blocks = self._make()
+            self._blocks = [GAP, *blocks] if blocks and self._spaced else blocks
+        return self._blocks
+
+    def _make(self) -> list[Block]:
+        match self.entry:
+            case Message(role="assistant") as message:
+                return self._answer(message)
+            case Message() as message if is_typed(message):
+                return [Block(lambda: self._prompt(message))]
+            case Reasoning() as reasoning if reasoning.text.strip():
+                return self._thought(reasoning)
+            case Effect() as effect:
+                return effect_blocks(effect, opened=self._opened or effect.call is None)
+            case Notice(message=text, level=level):
+                return [Block(lambda: notice_lines(text, level))]
+            case Checkpoint(message=text):
+                return [Block(lambda: notice_lines(text))]
+        return []
+
+    def _answer(self, message: Message) -> list[Block]:
+        self._markdown = self._markdown or Markdown(Span("  "))
+        blocks = self._markdown.blocks(text_of(message.content))
+        if blocks and message.outcome and message.outcome.type == "discarded":
+            return self._discarded(blocks)
+        return blocks
+
+    def _discarded(self, blocks: list[Block]) -> list[Block]:
+        """Folded, because a retry says the same again."""
+        note = Block(lambda: notice_lines("An unfinished reply was dropped" + ("" if self._opened else " (ctrl+o)")))
+        return [note, *blocks] if self._opened else [note]
+
+    def _prompt(self, message: Message) -> list[Line]:
+        lines = plain(typed_text(message))
+        if len(lines) > PROMPT_LINES and not self._opened:
+            lines[PROMPT_LINES - 1 :] = plain(f"… {len(lines) - PROMPT_LINES + 1:,} more lines (ctrl+o)", "muted")
+        for block in message.content:
+            if isinstance(block, Image | Resource):
+                name = (block.attachment.alias or "image") if isinstance(block, Image) else block.resource.uri
+                lines += plain(f"+ {name}", "muted")
+        for line in lines:
+            line.fill = "prompt"
+        return indented(lines, Span("› ", "chosen"))
+
+    def _thought(self, reasoning: Reasoning) -> list[Block]:
+        seconds = (reasoning.updated_at - reasoning.created_at) / 1000
+        running = reasoning.generation_status == "in_progress"
+        title = "Thinking" if running else f"Thought for {duration(seconds)}" if seconds >= 1 else "Thought"
+        heading = Line(Span(title, "muted italic")).behind(Span("▾ " if self._opened else "▸ ", "muted"))
+        if self._opened:
+            self._markdown = self._markdown or Markdown(Span("  "), "muted italic")
+            return [Block(lambda: [heading]), *self._markdown.blocks(reasoning.text)]
+        latest = reasoning.text.rstrip()[-60:].rpartition("\n")[2]
+        glimpse = [Line(Span(f"  …{latest}", "muted italic"), clipped=True)] if running else []
+        return [Block(lambda: [heading, *glimpse])]
