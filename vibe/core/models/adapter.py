@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from vibe.core.config.schema import ModelConfig, ProviderConfig
-from vibe.core.messages import AssistantMessage, ModelMessage, Request
+from vibe.core.messages import ModelMessage, Request
 from vibe.core.models.draft import Draft
 from vibe.core.models.history import Round, Rules, repair, split_rounds, starts_round
+from vibe.core.models.http import base_url
 from vibe.protocol.content import Image
 
 Json = dict[str, Any]
@@ -35,7 +36,7 @@ class Adapter:
         self._forget()
 
     def url(self) -> str:
-        return self.provider.api_base.rstrip("/") + self.path
+        return base_url(self.provider) + self.path
 
     def head(self, request: Request) -> Json:
         """The parameters that a provider's cache depends on. Empty ones are left out."""
@@ -64,25 +65,28 @@ class Adapter:
 
     def body(self, request: Request) -> bytes:
         """What changes between steps comes last, so each body starts with nearly all of the one before."""
-        head = {name: value for name, value in self.head(request).items() if value} | {self.history_key: []}
+        head: Json = {name: value for name, value in self.head(request).items() if value} | {self.history_key: []}
         options = self.options(request.max_output_tokens or self.model.max_output_tokens) | {"stream": True}
-        self._sent = {name: value for name, value in options.items() if value is not None and name not in self.quirks}
+        tail = {name: value for name, value in options.items() if value is not None and name not in self.quirks}
         first, *rest = self.history(request)
-        return b"".join([to_json(head)[:-2], memoryview(first)[1:], *rest, b"],", to_json(self._sent)[1:]])
+        return b"".join([to_json(head)[:-2], memoryview(first)[1:], *rest, b"],", to_json(tail)[1:]])
 
-    def adapt(self, refusal: str) -> bool:
+    def adapt(self, request: Request, refusal: str) -> bool:
         """Learn from a server's refusal what to send differently. False if there is nothing left to try."""
-        replayed = {message for message in self._messages if isinstance(message, AssistantMessage) and message.replay}
-        if re.search(self.stale_replay, refusal, re.I) and replayed - self._stale:
-            self._stale = replayed
+        refused = self.body(request)
+        if re.search(self.stale_replay, refusal, re.I):
+            self._stale = set(request.messages)
             self._forget()
-            return True
-        named = [name for name in self.optional if name in self._sent and re.search(rf"\b{name}\b", refusal)]
-        matched = [name for name, pattern in self.workarounds.items() if re.search(pattern, refusal, re.I | re.S)]
-        untried = [quirk for quirk in matched + named if quirk not in self.quirks]
-        if untried:
-            self.keep_quirks(self.quirks | {untried[0]})
-        return bool(untried)
+            if self.body(request) != refused:
+                return True
+        known = self.quirks
+        for quirk, pattern in (self.workarounds | {name: rf"\b{name}\b" for name in self.optional}).items():
+            if re.search(pattern, refusal, re.I):
+                self.keep_quirks(known | {quirk})
+                if self.body(request) != refused:
+                    return True
+        self.keep_quirks(known)
+        return False
 
     def keep_quirks(self, quirks: set[str]) -> None:
         self.quirks = quirks
@@ -127,14 +131,18 @@ def data_url(image: Image) -> str:
 
 
 def in_order(layout: list[Json], items: list[Json], verbatim: tuple[str, ...]) -> list[Json]:
-    """Put a reply's `items` back as the model laid them out, around the entries whose type is sent `verbatim`."""
-    ordered: list[Json] = []
-    unplaced, waiting = list(items), []
+    """Weave the entries of `layout` whose type is sent `verbatim` among a reply's `items`, each before its own.
+
+    The other entries stand for the items, and add their keys to them.
+    """
+    groups: list[list[Json]] = [[] for _ in items]
+    waiting: list[Json] = []
     for entry in layout:
         if entry["type"] in verbatim:
             waiting.append(entry)
-        elif item := next((item for item in unplaced if item["type"] == entry["type"]), None):
-            unplaced.remove(item)
-            ordered += [*waiting, item | entry]
-            waiting = []
-    return ordered + unplaced
+        for item, group in zip(items, groups, strict=True):
+            if not group and item["type"] == entry["type"]:
+                group += [*waiting, item | entry]
+                waiting = []
+                break
+    return [entry for item, group in zip(items, groups, strict=True) for entry in group or [item]]

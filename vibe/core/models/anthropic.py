@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from vibe.protocol.content import Image, Text
 CACHED = {"cache_control": {"type": "ephemeral"}}
 SIGNED = ("thinking", "redacted_thinking")
 THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
-MAX_TOKENS, SMALL_MAX_TOKENS = 32_000, 4096
+MAX_TOKENS = 32_000
 
 
 class AnthropicAdapter(Adapter):
@@ -25,8 +26,8 @@ class AnthropicAdapter(Adapter):
         "mark_last_block": "cache_control",
         "thinking_budget": "adaptive",
         "output_config": r"\beffort\b",
-        "small_max_tokens": "max_tokens",
     }
+    _output_limit = 10**9
 
     def url(self) -> str:
         return self.provider.api_base.rstrip("/").removesuffix("/v1") + "/v1/messages"
@@ -39,8 +40,7 @@ class AnthropicAdapter(Adapter):
 
     def options(self, max_tokens: int | None) -> Json:
         """Current models take neither temperature nor top_p."""
-        limit = max_tokens or MAX_TOKENS
-        limit = min(limit, SMALL_MAX_TOKENS) if "small_max_tokens" in self.quirks else limit
+        limit = min(max_tokens or MAX_TOKENS, self._output_limit)
         options: Json = {"max_tokens": limit}
         if (level := self.model.thinking) == "off":
             return options
@@ -49,6 +49,12 @@ class AnthropicAdapter(Adapter):
             return options | {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": effort}
         budget = min(THINKING_BUDGETS.get(level, limit), limit * 3 // 4)
         return options | {"thinking": {"type": "enabled", "budget_tokens": budget} if budget >= 1024 else None}
+
+    def adapt(self, request: Request, refusal: str) -> bool:
+        if (named := re.search(r"max_tokens: \d+ > (\d+)", refusal)) and 0 < int(named[1]) < self._output_limit:
+            self._output_limit = int(named[1])
+            return True
+        return super().adapt(request, refusal)
 
     def history(self, request: Request) -> list[bytes]:
         parts = super().history(request)
@@ -78,7 +84,7 @@ def _assistant(message: AssistantMessage) -> Json:
 
 
 def _result(result: ToolMessage) -> Json:
-    content = [_block(block) for block in (Text(result.text), *result.images)]
+    content = [_block(Text(result.text)), *map(_block, result.images)]
     failed = {"is_error": True} if result.failed else {}
     return {"type": "tool_result", "tool_use_id": result.call_id, "content": content} | failed
 
@@ -125,7 +131,7 @@ class AnthropicDraft(Draft):
             elif event.error:
                 raise StreamedError(event.error)
             elif event.type != "ping":
-                self.other_progress += 1
+                self.other_progress += event.type != "message_start"
                 self._take_other(event)
 
     def _take_other(self, event: _Event) -> None:
@@ -153,6 +159,7 @@ class AnthropicDraft(Draft):
 
     def _open(self, index: int, block: Json) -> None:
         kind = block["type"]
+        self.works_in_silence = kind != "text"
         self._layout[index] = block if kind in SIGNED else {"type": kind}
         if kind == "tool_use":
             given = [to_json(block["input"]).decode()] if block.get("input") else []

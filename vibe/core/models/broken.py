@@ -28,11 +28,11 @@ def _is_quoted_call(text: str, request: Request) -> bool:
     tagged = rf'(?:^|\n)\s?(?:<tool_call>|\[TOOL_CALLS\]|<function=)[\s\[{{]*(?:<function=|"name": ?")?(?:{names})\b'
     if re.search(tagged, text) and not text.endswith("`"):
         return True
-    lead, brace, rest = text.partition("{")
-    if not is_object(brace + rest.rstrip("])")):
-        return False
-    named_inside = lead in ("", "[") and re.match(rf'\s*"name": ?"(?:{names})",\s*"(?:arguments|parameters)"', rest)
-    return bool(named_inside or re.fullmatch(rf"(?:{names})\s?\S{{0,20}}\s*", lead))
+    text = re.sub(r"(?s)\A```\w*\s*(.*)```\Z", r"\1", text).strip()
+    if re.match(rf'\[?{{\s*"name": ?"(?:{names})",\s*"(?:arguments|parameters)"', text):
+        return is_object(text.removeprefix("[").removesuffix("]"))
+    named = re.search(rf"(?m)^(?:{names})[^{{\n]{{0,20}}\n?(?={{)", text)
+    return named is not None and is_object(text[named.end() :].removesuffix(")"))
 
 
 def silent_window(sent_bytes: int, counted_tokens: int) -> int | None:

@@ -18,11 +18,11 @@ BRIDGE = {"role": "assistant", "content": "I have the results."}
 class ChatAdapter(Adapter):
     path = "/chat/completions"
     id_pattern = r"[a-zA-Z0-9_.:-]{1,40}"
-    optional = ("temperature", "top_p", "stream_options", "reasoning_effort")
+    optional = ("temperature", "top_p", "stream_options", "reasoning_effort", "max_tokens", "max_completion_tokens")
     workarounds = {
         "short_ids": r"length of 9|\b(9|nine) (alphanumeric|letters|char)|length 9",
-        "max_completion_tokens": "max_completion_tokens",
-        "always_reasoning": r"(missing|requir|must).*reasoning_content|reasoning_content.*(missing|requir|must)",
+        "newer_limit": r"use\W+max_completion_tokens",
+        "always_reasoning": r"(missing|requir).{0,60}reasoning_content|reasoning_content.{0,60}(missing|requir|must)",
         "no_replay": r"reasoning(_content|_details)?\b|thinking|extra_content",
     }
 
@@ -36,7 +36,7 @@ class ChatAdapter(Adapter):
             "top_p": self.model.top_p,
             "reasoning_effort": None if self.model.thinking == "off" else self.model.thinking,
             "stream_options": {"include_usage": True},
-            "max_completion_tokens" if "max_completion_tokens" in self.quirks else "max_tokens": max_tokens,
+            "max_completion_tokens" if "newer_limit" in self.quirks else "max_tokens": max_tokens,
         }
 
     def history(self, request: Request) -> list[bytes]:
@@ -119,6 +119,7 @@ class _Chunk(msgspec.Struct, gc=False):
     choices: tuple[_Choice, ...] | None = None
     usage: Json | None = None
     error: Any = None
+    message: Any = None
 
 
 class ChatDraft(Draft):
@@ -134,8 +135,8 @@ class ChatDraft(Draft):
     def take(self, events: list[_Chunk]) -> None:
         add_text = self.texts.append
         for event in events:
-            if event.error:
-                raise StreamedError(event.error)
+            if not event.choices and (event.error or event.message):
+                raise StreamedError(event.error or event.message)
             for choice in event.choices or ():
                 if delta := choice.delta or choice.message:
                     if delta.reasoning_content:
@@ -147,7 +148,7 @@ class ChatDraft(Draft):
                     if delta.tool_calls:
                         self._take_calls(delta.tool_calls)
                 if choice.finish_reason:
-                    self._finish(choice.finish_reason)
+                    self._finish(choice.finish_reason, event.error)
             if usage := event.usage:
                 details = usage.get("prompt_tokens_details") or {}
                 cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
@@ -171,36 +172,42 @@ class ChatDraft(Draft):
         for delta in deltas:
             function = delta.get("function") or {}
             name, arguments = function.get("name") or "", function.get("arguments") or ""
+            arguments = arguments if isinstance(arguments, str) else to_json(arguments).decode()
             call_id = "" if delta.get("id") in (None, "null") else str(delta["id"])
-            if not (name or arguments or call_id):
-                continue
-            call = self._call_for(delta.get("index"), call_id, name, bool(arguments))
-            call.id, call.name = call.id or call_id, call.name or name
-            call.arguments.append(arguments if isinstance(arguments, str) else to_json(arguments).decode())
-            if extra := delta.get("extra_content"):  # Gemini's signature, which it wants back
-                self.replay.setdefault("extras", {})[str(self.calls.index(call))] = extra
-            self.other_progress += 1
+            if name or arguments or call_id:
+                call = self._add_piece(delta.get("index"), call_id, name, arguments)
+                if extra := delta.get("extra_content"):  # Gemini's signature, which it wants back
+                    self.replay.setdefault("extras", {})[str(self.calls.index(call))] = extra
+                self.other_progress += 1
 
-    def _call_for(self, index: int | None, call_id: str, name: str, has_arguments: bool) -> DraftCall:
-        """Servers leave out or reuse both index and id, so a name after complete arguments starts a call too."""
-        call = self._by_index.get(index)
-        if call is None and not name and self.calls and not call_id:
-            call = self.calls[-1]
-        if call_id and not (call and call.id in ("", call_id)):
-            call = next((known for known in self.calls if known.id == call_id and not name), None)
-        if call and name and call.name and (name != call.name or has_arguments):
-            so_far = "".join(call.arguments) if call.arguments[-1].rstrip().endswith("}") else ""
-            call = None if name != call.name or is_object(so_far) else call
+    def _add_piece(self, index: int | None, call_id: str, name: str, arguments: str) -> DraftCall:
+        """Servers leave out or reuse both index and id, so neither alone decides where a piece belongs."""
+        call = self._by_index.get(index) if name or call_id else self._by_index.get(index, self._by_index.get(None))
+        if call and call.id and call_id not in ("", call.id):
+            owner = next((known for known in self.calls if known.id == call_id), None)
+            call = owner or (None if name or _is_whole(call) else call)
+        if call and call.name and name not in ("", call.name):
+            call = None
+        if call and arguments.startswith("{") and _is_whole(call):
+            if call_id and arguments == "".join(call.arguments):  # said again, not called again
+                return call
+            call, name = None, call.name
         if call is None:
             call = DraftCall()
             self.calls.append(call)
+        call.id, call.name = call.id or call_id, call.name or name
+        call.arguments += [arguments] if arguments else []
         self._by_index[index] = self._by_index[None] = call
         return call
 
-    def _finish(self, reason: str) -> None:
+    def _finish(self, reason: str, error: Any) -> None:
         if reason == "error":
-            raise StreamedError("The model stopped with an error.")
+            raise StreamedError(error or "The model stopped with an error.")
         self.finish = "length" if "length" in reason else "refusal" if reason == "content_filter" else "stop"
+
+
+def _is_whole(call: DraftCall) -> bool:
+    return bool(call.arguments) and call.arguments[-1].rstrip().endswith("}") and is_object("".join(call.arguments))
 
 
 def _decoder_reading(field: str) -> msgspec.json.Decoder[Any]:

@@ -11,20 +11,21 @@ from vibe.core.config.schema import ProviderConfig
 from vibe.core.models.errors import ContextOverflow, ImageRejected, ModelError, Refused, Temporary
 
 MAX_WORDS = 600
+SHORTEST_SECRET = 6
 OVERFLOW = (
     r"context[ _](length|window|size|limit)|prompt is too long|too many (input )?tokens|request_too_large"
     r"|maximum (prompt|model|input) length|input (is too long|token count)|model_context|reduce the length"
 )
 WINDOW = (
     r'"n_ctx": ?(\d+)|(\d+) maximum|\d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)'
-    r"|(?:(?:context|model|prompt) (?:length|window|size|limit))(?: is| of| only|:)* \(?(\d+)"
+    r"|(?:(?:context|model|prompt) (?:length|window|size|limit))(?: is| of| only|:)* \(?(\d+)\b(?! \+)"
 )
 QUOTA = (
     r"insufficient[ _](quota|balance|credit|funds)|credit balance|exceeded your current quota|usage[ _]limit"
     r"|(monthly|daily|weekly|billing|spend\w*) [\w ]{0,20}(quota|limit|cap)|per (month|day)"
     r"|quota [\w ]{0,20}(spent|exhausted|used up)"
 )
-IMAGE = r"image|multimodal|vision\b|mmproj"
+IMAGE = r"image|multimodal|mmproj|pixel"
 BAD_REQUEST = r"invalid_request|invalid_prompt|bad_?request"
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -34,12 +35,15 @@ def diagnose(
 ) -> ModelError:
     """`status` is 200 for an error that came inside a stream."""
     text = without_secrets(body.decode(errors="replace"), provider, key)
-    words = _words(text)
+    words = without_secrets(_words(text), provider, key)[:MAX_WORDS]
 
     def says(pattern: str) -> bool:
-        return re.search(pattern, text, re.I) is not None
+        # A validation error quotes the request, in which anything may stand.
+        return re.search(pattern, words if '"input":' in text else text, re.I) is not None
 
     message = f"{provider.name} answered {status}: {words}" if status != 200 else f"{provider.name} failed: {words}"
+    if status == 200 and (code := re.search(r'"code": ?"?([45]\d\d)\b', text)):
+        status = int(code[1])
     wait = requested_wait(headers, words)
     limited = status == 429 or (status == 200 and says("rate.?limit"))
     if 300 <= status < 400:
@@ -54,11 +58,12 @@ def diagnose(
         return Temporary("rate_limit", message, wait)
     if has_images and (status == 413 or (says(IMAGE) and not says(OVERFLOW))):
         return ImageRejected(message)
-    if status in (413, 429) or (says(OVERFLOW) and not says("max_(completion_)?tokens.{0,20} is too large: ")):
+    if status in (413, 429) or says(OVERFLOW):
         found = re.search(WINDOW, re.sub(r"(?<=\d),(?=\d{3})", "", text), re.I)
-        return ContextOverflow(message, int(found[found.lastindex or 0]) if found else None)
+        blamed = "max_tokens max_completion_tokens" if says(r"max_tokens|(in|for) the (completion|output)") else ""
+        return ContextOverflow(message, int(found[found.lastindex or 0]) if found else None, blamed)
     if status in (400, 422) or (status == 200 and says(BAD_REQUEST)) or says("raise_exception|jinja"):
-        return Refused(message, words)
+        return Refused(message, text)
     if status in (200, 408, 409, 425) or (status >= 500 and status != 501):
         return Temporary("server_error", message, wait)
     return ModelError(message + (" Check the provider's api_base and the model's name." if status == 404 else ""))
@@ -66,8 +71,8 @@ def diagnose(
 
 def without_secrets(text: str, provider: ProviderConfig, key: str | None) -> str:
     for secret in (key, *provider.extra_headers.values()):
-        if secret and len(secret) >= 8:
-            text = text.replace(secret.split()[-1], "[key]")
+        if len(token := (secret or "").strip().rpartition(" ")[2]) >= SHORTEST_SECRET:
+            text = text.replace(token, "[key]")
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
@@ -106,4 +111,4 @@ def _words(text: str) -> str:
             found = f"{found['msg']}: {found.get('loc', '')}"
         else:
             found = text
-    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", found).strip()[:MAX_WORDS] or "(no explanation)"
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", found).strip() or "(no explanation)"

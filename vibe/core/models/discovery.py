@@ -11,7 +11,7 @@ from vibe.core.config.settings import Settings
 from vibe.core.models.adapter import Json
 from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
 from vibe.core.models.errors import ModelError
-from vibe.core.models.http import is_local
+from vibe.core.models.http import base_url, is_local
 from vibe.core.models.stream import read_body
 from vibe.protocol.errors import VibeError
 
@@ -33,13 +33,13 @@ async def list_models(settings: Settings, provider: ProviderConfig, key: str | N
 
 
 async def default_model(endpoint: Endpoint) -> str:
-    """The first that can chat."""
+    """The first that can chat. A server that keeps no list has one model, and takes any name for it."""
     try:
         names = [model.name for model in await _listed(endpoint) if "embed" not in model.name.lower()]
     except ModelError as error:
         if error.name == "unauthorized" or not endpoint.reached:
             raise
-        names = []
+        return "default"
     if not names:
         raise ModelError(f"{endpoint.provider.name} lists no model. Load one there, or name one with --model.")
     return names[0]
@@ -47,7 +47,7 @@ async def default_model(endpoint: Endpoint) -> str:
 
 async def real_window(endpoint: Endpoint, name: str) -> int | None:
     """What the server has set aside for the model, which may be far less than the model could take."""
-    base = endpoint.provider.api_base.rstrip("/")
+    base = base_url(endpoint.provider)
     root = base.removesuffix("/v1")
 
     async def page(url: str) -> Json:
@@ -77,7 +77,7 @@ async def _listed(endpoint: Endpoint) -> list[ServedModel]:
 
 
 def _models_url(endpoint: Endpoint) -> str:
-    base = endpoint.provider.api_base.rstrip("/")
+    base = base_url(endpoint.provider)
     return f"{base.removesuffix('/v1')}/v1/models?limit=1000" if endpoint.style == "anthropic" else f"{base}/models"
 
 

@@ -31,6 +31,7 @@ class Draft:
         self.finish: Literal["stop", "length", "refusal"] | None = None
         self.ended = False
         self.other_progress = 0
+        self.works_in_silence = False  # on a part that the server may send only when it is whole
 
     def take(self, events: list[Any]) -> None:
         raise NotImplementedError

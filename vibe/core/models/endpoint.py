@@ -36,7 +36,9 @@ class Endpoint:
         all_headers = ours | await self._credentials() | extra
         transport = http_transport(self.settings, url)
         try:
-            request = pyqwest.Request("GET" if body is None else "POST", url, pyqwest.Headers(all_headers), body)
+            request = pyqwest.Request(
+                "GET" if body is None else "POST", url, pyqwest.Headers(all_headers.items()), body
+            )
             response = await transport.execute(request)
         except (ValueError, RuntimeError):
             problem = f"The api_base, key or extra_headers of {self.provider.name} cannot be sent over HTTP."
@@ -44,9 +46,11 @@ class Endpoint:
         except NETWORK_ERRORS as error:
             raise self.network_failure(error) from None
         self.reached = True
-        if response.status < 300:
+        if response.status < 300 and "html" not in response.headers.get("content-type", ""):
             return response
         async with response:
+            if response.status < 300:
+                raise ModelError(f"{self.provider.name} answers with a web page, not as a model. Check its api_base.")
             try:
                 async with asyncio.timeout(5):
                     words = await read_body(response, MAX_ERROR_BYTES)
@@ -63,7 +67,7 @@ class Endpoint:
         from vibe.core.models.diagnosis import without_secrets
 
         name, base = self.provider.name, self.provider.api_base
-        cause = str(error).rpartition("): ")[2]
+        cause = str(error).rpartition("): ")[2] or "no answer in time"
         if not isinstance(error, ConnectionError):
             return Temporary("dropped", without_secrets(f"Lost the connection to {name}: {cause}", self.provider, None))
         message = without_secrets(f"Cannot reach {name} at {base}: {cause}", self.provider, self.key)

@@ -13,11 +13,15 @@ class ModelError(VibeError):
 
 
 class ContextOverflow(ModelError):
-    """The request is too large. `window` is the limit in tokens, if the server named it."""
+    """The request is too large. `window` is the limit in tokens, if the server named it.
 
-    def __init__(self, message: str, window: int | None = None) -> None:
+    `words` name a parameter that may be to blame in place of the history.
+    """
+
+    def __init__(self, message: str, window: int | None = None, words: str = "") -> None:
         super().__init__(message)
         self.window = window
+        self.words = words
 
 
 class ImageRejected(ModelError):

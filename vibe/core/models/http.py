@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from pyqwest import Client, HTTPTransport, Proxy, SyncHTTPTransport
 
+from vibe.core.config.schema import ProviderConfig
 from vibe.core.config.settings import Settings
 from vibe.protocol.errors import VibeError
 
@@ -80,10 +81,17 @@ def route_for(url: str, variables: Mapping[str, str], connect_timeout: float) ->
     return Route(proxy, exempt, tls, file, folder, connect_timeout)
 
 
+def base_url(provider: ProviderConfig) -> str:
+    """A local server's bare address is enough, since they all serve under /v1."""
+    base = provider.api_base.rstrip("/").removesuffix("/chat/completions")
+    return f"{base}/v1" if base.count("/") == 2 and is_local(base) else base
+
+
 def is_local(url: str) -> bool:
     """Whether the URL names this machine or a private network, where a model may be slow to start."""
-    host = urlsplit(url).hostname or ""
+    host = ""
     try:
+        host = urlsplit(url).hostname or ""
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan"))

@@ -11,7 +11,7 @@ from vibe.core.models.adapter import Adapter, to_json
 from vibe.core.models.broken import flaw_of, silent_window
 from vibe.core.models.draft import Draft
 from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
-from vibe.core.models.errors import ContextOverflow, ModelError, Refused, StreamedError, Temporary
+from vibe.core.models.errors import ContextOverflow, ImageRejected, ModelError, Refused, StreamedError, Temporary
 from vibe.core.models.http import is_local
 from vibe.core.models.retries import Retries
 from vibe.core.models.stream import Listener, read_stream
@@ -24,6 +24,7 @@ __all__ = ["Listener", "Model"]
 DEFAULT_WINDOW = 250_000
 IDLE_SECONDS = 90.0
 REASKS = 2
+UNASKED_BYTES = 16_000  # fits the smallest window that local servers default to
 
 
 class Model:
@@ -32,6 +33,7 @@ class Model:
         self.provider = settings.provider_of(self.config)
         self.window = self.config.max_context_length or DEFAULT_WINDOW
         self.last_usage = Usage()  # of one request, whereas a reply's usage counts every re-ask
+        self._is_local = is_local(self.provider.api_base)
         self._limits = settings.config
         self._endpoint = Endpoint(settings, self.provider)
         self._adapter = _adapter_class(self._endpoint.style)(self.provider, self.config, session_id)
@@ -45,6 +47,7 @@ class Model:
 
             self.config = replace(self.config, name=await default_model(self._endpoint))
             self._adapter = type(self._adapter)(self.provider, self.config, self._adapter.session_id)
+            await self._learn_window()
         if self._probe and not self._probe.done():
             await asyncio.wait([self._probe])
 
@@ -78,29 +81,38 @@ class Model:
                 self.window = min(self.window, error.window)
             raise
         # Asked only now, the question delays no first request, and a server that loads on demand knows the answer.
-        if not self._probe and self._endpoint.style not in ("vertex-anthropic", "mistral"):
-            self._probe = asyncio.create_task(self._learn_window())
+        self._probe = self._probe or asyncio.create_task(self._learn_window())
         return replace(reply, usage=spent)
 
     async def _persist(self, request: Request, listener: Listener, retries: Retries) -> Reply:
-        first_refusal: Refused | None = None
-        quirks = set(self._adapter.quirks)
+        """What was learnt from a refusal is kept only if it led to a reply."""
+        adapter, quirks = self._adapter, self._adapter.quirks
         while True:
             await retries.wait_for_turn()
             try:
                 return await self._attempt(request, listener, patience=2 ** retries.count("stalled"))
             except Temporary as failure:
                 await retries.back_off(failure)
-            except Refused as refusal:
-                first_refusal = first_refusal or refusal
-                if not self._adapter.adapt(refusal.words):
-                    self._adapter.keep_quirks(quirks)
-                    raise first_refusal from None
-                retries.at_once("adjusting", refusal.message)
+            except (Refused, ContextOverflow) as refusal:
+                if adapter.adapt(request, refusal.words):
+                    retries.at_once("adjusting", refusal.message)
+                    continue
+                if adapter.quirks != quirks:
+                    adapter.keep_quirks(quirks)
+                # Not every server says that an image is what it refuses.
+                if (
+                    isinstance(refusal, Refused)
+                    and self._has_images(request)
+                    and "model" not in refusal.message.lower()
+                ):
+                    raise ImageRejected(refusal.message) from None
+                raise
 
     async def _attempt(self, request: Request, listener: Listener, patience: int) -> Reply:
         adapter, endpoint = self._adapter, self._endpoint
         body, draft = adapter.body(request), adapter.draft()
+        if not self._probe and len(body) > UNASKED_BYTES and self._is_local:
+            await self._require_fit(request, len(body))
         first_wait, idle = self._waits(patience)
         try:
             async with asyncio.timeout(first_wait) as deadline:
@@ -120,11 +132,18 @@ class Model:
         self._notice_truncation(request, len(body), reply.usage.input_tokens, listener)
         return reply
 
+    async def _require_fit(self, request: Request, size: int) -> None:
+        """A large first request is worth a question, since a local server may cut it short and not say so."""
+        assumed = self.window
+        await self._learn_window()
+        if self.window < min(assumed, size // 4) and not self._has_images(request):
+            raise ContextOverflow(f"{self.provider.name} takes only {self.window:,} tokens.", self.window)
+
     def _waits(self, patience: int) -> tuple[float, float]:
         """The seconds allowed until the first token, and between two tokens."""
         longest, idle = self._limits.api_timeout or 1e9, self._limits.api_stream_idle_timeout
         idle = (IDLE_SECONDS if idle is None else idle or longest) * patience
-        return longest if is_local(self.provider.api_base) else min(longest, 3 * idle), idle
+        return longest if self._is_local else min(longest, 3 * idle), idle
 
     def _require_complete(self, draft: Draft) -> None:
         if not (draft.finish or draft.ended or (draft.progress and not self.provider.emits_finish_reason)):
@@ -148,7 +167,7 @@ class Model:
         )
 
     async def _learn_window(self) -> None:
-        if self.config.max_context_length and not is_local(self.provider.api_base):
+        if self._endpoint.style == "vertex-anthropic" or (self.config.max_context_length and not self._is_local):
             return
         from vibe.core.models.discovery import real_window
 

@@ -11,6 +11,8 @@ from vibe.core.models.errors import StreamedError
 from vibe.core.models.history import Round
 from vibe.protocol.content import Image, Text
 
+WAITING = ("response.created", "response.queued", "response.in_progress")
+
 
 class ResponsesAdapter(Adapter):
     path = "/responses"
@@ -39,7 +41,7 @@ class ResponsesAdapter(Adapter):
     def encode(self, turn: Round) -> list[Json]:
         items = _assistant(turn.assistant) if turn.assistant else []
         for result in turn.results:
-            output = [_part(block) for block in (Text(result.text), *result.images)] if result.images else result.text
+            output = [_part(Text(result.text)), *map(_part, result.images)] if result.images else result.text
             items.append({"type": "function_call_output", "call_id": result.call_id, "output": output})
         if turn.user:
             items.append({"role": "user", "content": [_part(block) for block in turn.user]})
@@ -92,7 +94,7 @@ class ResponsesDraft(Draft):
                 self.texts.append(event.delta)
             elif event.type == "error" or event.error:
                 raise StreamedError(event.error or {"code": event.code, "message": event.message})
-            elif event.type.startswith("response.") and event.type != "response.in_progress":
+            elif event.type.startswith("response.") and event.type not in WAITING:
                 self.other_progress += 1
                 self._take_other(event)
 
@@ -105,9 +107,11 @@ class ResponsesDraft(Draft):
             case "refusal.delta":
                 self.texts.append(event.delta)
                 self._refused = True
-            case "output_item.added" if self.texts and event.item and event.item["type"] == "message":
-                self.texts.append("\n\n")
-                self._texts_before = len(self.texts)
+            case "output_item.added" if event.item:
+                self.works_in_silence = event.item["type"] == "reasoning"
+                if self.texts and event.item["type"] == "message":
+                    self.texts.append("\n\n")
+                    self._texts_before = len(self.texts)
             case "output_item.done" if event.item:
                 self._take_item(event.item)
             case "failed":

@@ -30,7 +30,7 @@ class Retries:
     async def wait_for_turn(self) -> None:
         while pause := _pauses.get(self._account):
             until, detail = pause
-            if (remaining := until - time.monotonic()) <= 0:
+            if (remaining := until - time.monotonic()) < 0.01:
                 del _pauses[self._account]
             else:
                 await self._sleep("rate_limit", detail, remaining + _jitter(min(remaining, 4)))

@@ -1,6 +1,7 @@
 """Reads one streamed response into a draft, and notices when it stalls or drops."""
 
 import asyncio
+from codecs import BOM_UTF8
 from typing import Any, Protocol
 
 import msgspec
@@ -33,7 +34,7 @@ async def read_stream(
     whole = "json" in response.headers.get("content-type", "")
     pending, received = bytearray(), 0
     async for chunk in response.content:
-        data = bytes(chunk)
+        data = bytes(chunk) if received else bytes(chunk).removeprefix(BOM_UTF8)
         if (received := received + len(data)) > MAX_STREAM_BYTES:
             raise ModelError(f"The reply is longer than {MAX_STREAM_BYTES >> 20} MB.")
         lines, newline, rest = data.rpartition(b"\n")
@@ -46,7 +47,8 @@ async def read_stream(
         if draft.ended:
             return
         if (draft.progress, draft.finish) != before:
-            deadline.reschedule(asyncio.get_running_loop().time() + (USAGE_WAIT if draft.finish else idle))
+            allowed = USAGE_WAIT if draft.finish else idle * (3 if draft.works_in_silence else 1)
+            deadline.reschedule(asyncio.get_running_loop().time() + allowed)
     last = bytes(pending)
     _take([last] if last.lstrip().startswith(b"{") else _payloads(last), draft, listener)
 
