@@ -8,6 +8,8 @@ from pathlib import Path
 _SETTINGS = {
     "core.fsmonitor": "false",
     "core.hooksPath": os.devnull,
+    "core.trustctime": "true",
+    "core.checkStat": "default",
     "log.showSignature": "false",
     "protocol.allow": "never",
     "submodule.recurse": "false",

@@ -16,9 +16,9 @@ _SECRET_SUFFIXES = (*_KEY_SUFFIXES, *_SECRET_IF_HOLDING)
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 
 # Folders that a tool fills and can fill again. They are neither indexed nor stored.
-DEPENDENCY_FOLDERS = {"node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".nox", ".gradle", ".next"}
-DEPENDENCY_FOLDERS |= {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".turbo", ".pnpm-store"}
-DEPENDENCY_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+CACHE_FOLDERS = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".turbo", ".gradle"}
+DEPENDENCY_FOLDERS = CACHE_FOLDERS | {"node_modules", "site-packages", ".venv", ".tox", ".nox", ".next", ".pnpm-store"}
+_DEPENDENCY_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 # Usually built, but sometimes source: stored while there is room, and writable even when there is none.
 BUILD_FOLDERS = {"build", "dist", "target", "out", "obj", "vendor", "_build", ".build", ".cache", ".terraform", "Pods"}
 
@@ -50,6 +50,16 @@ def holds_secret(path: str) -> bool:
             except OSError:
                 break
     return True
+
+
+def is_dependency_folder(path: str) -> bool:
+    marks = (f"{path}/{mark}" for mark in _DEPENDENCY_MARKS)
+    return os.path.basename(path) in DEPENDENCY_FOLDERS or any(map(os.path.lexists, marks))
+
+
+def is_opaque(folder: str) -> bool:
+    """Whether the index and undo stay out of it."""
+    return folder.endswith("/.git") or is_dependency_folder(folder)
 
 
 def lineage(path: str) -> Iterator[str]:

@@ -13,7 +13,6 @@ from vibe.core.workspace import names
 from vibe.core.workspace.watch import Watch
 
 MAX_ENTRIES = 400_000
-MAX_FILE_BYTES = 100 << 20
 # More exceptions than this would slow each command, so their whole root is left out instead.
 MAX_LEFT_OUT = 64
 # A home folder is searched for secrets only this many folders deep.
@@ -42,7 +41,12 @@ def entry_of(status: os.stat_result) -> Entry:
 
 class Tree:
     def __init__(
-        self, roots: Collection[str], shallow: Collection[str], private: str, check: Callable[[], None]
+        self,
+        roots: Collection[str],
+        shallow: Collection[str],
+        private: str,
+        max_file_bytes: int,
+        check: Callable[[], None],
     ) -> None:
         self.roots = roots
         self.folders: dict[str, dict[str, Entry]] = {}
@@ -51,15 +55,20 @@ class Tree:
         self.notable: set[str] = set()
         self.oversized: set[str] = set()
         self.crowded: set[str] = set()
-        self.notable_version = self.listing_version = 0
+        self.notable_version = 0
         # Each receives every path that changes.
-        self.subscribers: list[set[str]] = []
-        self._shallow, self._check = shallow, check
-        self._unopened = {private}
+        self.subscribers: dict[int, set[str]] = {}
+        self._shallow, self._max_file_bytes, self._check = shallow, max_file_bytes, check
+        self._private = private
+        self._unopened: set[str] = set()
         self._watch: Watch | None = None
         self._walked = False
         with suppress(OSError):
             self._watch = Watch()
+
+    @property
+    def is_watched(self) -> bool:
+        return self._watch is not None
 
     def is_fresh(self) -> bool:
         return self._walked and self._watch is not None and self._watch.is_quiet()
@@ -80,11 +89,10 @@ class Tree:
         folder, name = os.path.split(path)
         return self.folders.get(folder, {}).get(name)
 
-    def entries(self) -> Iterator[tuple[str, Entry]]:
+    def entries(self, roots: Collection[str]) -> Iterator[tuple[str, Entry]]:
         for folder, entries in self.folders.items():
-            prefix = os.path.join(folder, "")
-            for name, entry in entries.items():
-                yield prefix + name, entry
+            if names.is_under(folder, roots):
+                yield from ((f"{folder}/{name}", entry) for name, entry in entries.items())
 
     def close(self) -> None:
         if self._watch:
@@ -124,8 +132,9 @@ class Tree:
     def _opens(self, folder: str) -> bool:
         if folder in self.roots:
             return folder not in self.crowded
-        parent, name = os.path.split(folder)
-        if parent not in self.folders or folder in self._unopened or name == ".git" or name in names.DEPENDENCY_FOLDERS:
+        if folder not in self.folders and (folder == self._private or names.is_opaque(folder)):
+            self._pass_over(folder)
+        if os.path.dirname(folder) not in self.folders or folder in self._unopened:
             return False
         root = next(above for above in names.lineage(folder) if above in self.roots) if self._shallow else ""
         return root not in self._shallow or folder.count("/") - root.rstrip("/").count("/") <= SHALLOW_DEPTH
@@ -135,22 +144,23 @@ class Tree:
         try:
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError:
-            return self._pass_over(folder) if folder not in self.roots else self.close()
+            # Nothing would tell of a missing root's return.
+            if folder in self.roots:
+                self.close()
+            self._pass_over(folder)
+            return None
         try:
             # Watch first: a file that appears after the listing must raise an event.
             self._start_watching(folder)
-            listing = os.listdir(descriptor)
-            is_new = folder not in self.folders and folder not in self.roots
-            if is_new and any(mark in listing for mark in names.DEPENDENCY_MARKS):
-                return self._pass_over(folder)
-            for name in listing[: MAX_ENTRIES + 1]:
+            for name in os.listdir(descriptor)[: MAX_ENTRIES + 1]:
                 self._check()
                 try:  # noqa: SIM105 (suppress would double the cost of a walk)
                     found[name] = entry_of(os.lstat(name, dir_fd=descriptor))
                 except FileNotFoundError:
                     pass
         except OSError:
-            return self._pass_over(folder)
+            self._pass_over(folder)
+            return None
         finally:
             os.close(descriptor)
         return found
@@ -163,7 +173,7 @@ class Tree:
             self.close()
 
     def _pass_over(self, folder: str) -> None:
-        """For good: if it were opened later, all that it holds would look newly made."""
+        """For as long as it exists: if it were opened later, all that it holds would look newly made."""
         if folder not in self.folders:
             self._unopened.add(folder)
             if self._watch:
@@ -178,13 +188,11 @@ class Tree:
             self._forget(path)
         self.count += (entry is not None) - (old is not None)
         self.bytes += (entry.size if entry else 0) - (old.size if old else 0)
-        if not old or not entry or name.endswith("ignore"):
-            self.listing_version += 1
-        if names.is_protected_name(folder, name) or names.is_secret_name(name):
+        if names.is_protected_name(folder, name) or names.is_secret_name(name) or name == ".claude":
             self._note(self.notable, path, entry is not None)
-        if (entry is not None and entry.size > MAX_FILE_BYTES) != (path in self.oversized):
+        if (entry is not None and entry.size > self._max_file_bytes) != (path in self.oversized):
             self._note(self.oversized, path, path not in self.oversized)
-        for changed in self.subscribers:
+        for changed in self.subscribers.values():
             changed.add(path)
 
     def _note(self, paths: set[str], path: str, present: bool) -> None:
@@ -195,6 +203,9 @@ class Tree:
         for name in list(self.folders.get(folder, ())):
             self._set(folder, name, None)
         self.folders.pop(folder, None)
+        self._unopened.discard(folder)
+        if folder in self.crowded:
+            self._note(self.crowded, folder, False)
         if self._watch:
             self._watch.remove(folder)
 
@@ -203,7 +214,7 @@ class Tree:
         crowd = heaviest(weights, self.roots, whole_root=len(self.crowded) >= MAX_LEFT_OUT)
         notable, subscribers = set(self.notable), self.subscribers
         # Its files are still there: their guards stay, and nobody hears of a change.
-        self.subscribers = []
+        self.subscribers = {}
         self._forget(crowd)
         self.notable, self.subscribers = notable, subscribers
         self._unopened.add(crowd)

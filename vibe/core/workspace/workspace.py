@@ -14,25 +14,28 @@ from vibe.core.workspace.worker import Worker
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
+    from vibe.core.workspace.finder import Finder
     from vibe.core.workspace.tree import Tree
 
 T = TypeVar("T")
-# What is too big is worked out again each time the workspace has grown or shrunk by this much.
-_REWEIGH_BYTES = 64 << 20
 
 
 class Guarded(Struct, frozen=True):
-    """Existing paths, none a symbolic link. `protected` and `uncovered` are read-only, `masked` unreadable."""
+    """Existing paths. `protected` and `uncovered` are read-only, `masked` unreadable; none is a symbolic link.
+
+    `links` are the symbolic links that bear a protected name, or `.claude`, wherever they lead.
+    """
 
     protected: frozenset[Path] = frozenset()
     masked: frozenset[Path] = frozenset()
     uncovered: frozenset[Path] = frozenset()
+    links: frozenset[Path] = frozenset()
 
 
 class Workspace:
-    def __init__(self, settings: "Settings") -> None:
-        self.cwd: Path = settings.cwd
-        self.roots: tuple[Path, ...] = settings.roots
+    def __init__(self, settings: "Settings", more_roots: Iterable[Path] = ()) -> None:
+        self.cwd = settings.cwd
+        self.roots = tuple(dict.fromkeys([*settings.roots, *more_roots]))
         # Folders outside the roots that the model may read: those of skills and plugins.
         self.shared: frozenset[Path] = frozenset()
         # All that undo leaves out for its size, build folders included.
@@ -41,7 +44,7 @@ class Workspace:
         self._worker = Worker()
         self._tree: Tree | None = None
         self._named: set[str] = set()
-        self._link_targets: set[str] = set()
+        self._targets: set[str] = set()
         self._hook_folders: dict[Path, tuple[list[int], str | None]] = {}
         self._untracked: dict[str, bool] = {}
         self._secrets: set[str] = set()
@@ -52,8 +55,7 @@ class Workspace:
     @cached_property
     def broad_roots(self) -> tuple[Path, ...]:
         """The home folder and those above it: too much to index, let alone undo."""
-        home = Path(os.path.realpath(self._settings.environ.get("HOME") or Path.home()))
-        return tuple(root for root in self.roots if home.is_relative_to(root))
+        return tuple(root for root in self.roots if self._settings.user_home.is_relative_to(root))
 
     @cached_property
     def covered_roots(self) -> tuple[Path, ...]:
@@ -67,6 +69,12 @@ class Workspace:
     def git(self) -> Git:
         return Git(self._settings.environ, self.covered_roots)
 
+    @cached_property
+    def finder(self) -> "Finder":
+        from vibe.core.workspace.finder import Finder
+
+        return Finder(self, self._settings.user_home)
+
     @property
     def git_dirs(self) -> tuple[Path, ...]:
         """Those of the roots' repositories. A linked worktree has two, which may lie outside the workspace."""
@@ -74,6 +82,12 @@ class Workspace:
 
     def contains(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.roots))
+
+    def shown(self, path: str) -> str:
+        return os.fsencode(path.removeprefix(f"{self.cwd}/")).decode(errors="backslashreplace")
+
+    def is_built(self, path: Path) -> bool:
+        return any(os.path.basename(above) in names.BUILD_FOLDERS for above in self._below_root(path))
 
     def share(self, paths: Iterable[Path]) -> None:
         self.shared = self.shared.union(paths)
@@ -87,7 +101,7 @@ class Workspace:
         # The index may not be built yet, so the links that could lead here from above are looked at now.
         beside = [os.path.join(above, name) for above in self._below_root(path, root=True) for name in names.PROTECTED]
         targets = {os.path.realpath(link) for link in beside if os.path.islink(link)}
-        return names.is_under(str(path), self._protected_by_role(self._checkouts(path)) | self._link_targets | targets)
+        return names.is_under(str(path), self._protected_by_role(self._checkouts(path)) | self._targets | targets)
 
     async def is_masked(self, path: Path) -> bool:
         if path in self._guarded.masked:
@@ -119,26 +133,37 @@ class Workspace:
         """Runs `look` on the fresh index, in the one thread that may touch it."""
         return await self._worker.run(lambda: look(self._refresh()))
 
+    @property
+    def is_watched(self) -> bool:
+        """If not, each look at the index walks the whole tree."""
+        return self._tree is not None and self._tree.is_watched
+
     def is_quiet(self) -> bool:
         """Whether the index is known to be fresh, at the cost of one system call."""
         return self._tree is not None and self._worker.idle and self._tree.is_fresh()
 
     async def close(self) -> None:
-        self._worker.close(lambda: self._tree and self._tree.close())
+        self._worker.close(lambda: self._tree.close() if self._tree else None)
 
     def _refresh(self) -> "Tree":
         from vibe.core.workspace.coverage import too_big
         from vibe.core.workspace.tree import Tree
 
+        limits = self._settings.config.undo
         if self._tree is None:
             roots, broad = set(map(str, self.roots)), set(map(str, self.broad_roots))
-            self._tree = Tree(roots, broad, os.path.realpath(self._settings.home), self._worker.check)
+            self._tree = Tree(roots, broad, str(self._settings.home), limits.max_file_mb << 20, self._worker.check)
         tree = self._tree
         tree.refresh()
         if self._surveyed != (state := self._state(tree)):
-            if self._weighed != (weight := (tree.bytes // _REWEIGH_BYTES, tree.oversized | tree.crowded)):
-                self.too_big, self._weighed = too_big(tree, self.git, set(map(str, self.covered_roots))), weight
-            guarded = Guarded(self._find_protected(tree), self._find_masked(tree), self._find_uncovered())
+            if self._weighed != (weight := (self._weight(tree), tree.oversized | tree.crowded)):
+                covered = set(map(str, self.covered_roots))
+                self.too_big, self._weighed = too_big(tree, self.git, covered, limits.max_snapshot_mb << 20), weight
+            named = {path for path in tree.notable if names.is_protected_name(*os.path.split(path))}
+            claudes = {path for path in tree.notable if path.endswith("/.claude")}
+            links = frozenset(map(Path, filter(os.path.islink, named | claudes)))
+            named |= {f"{path}/{name}" for path in claudes for name in ("settings.json", "settings.local.json")}
+            guarded = Guarded(self._find_protected(named), self._find_masked(tree), self._find_uncovered(), links)
             self._guarded, self._surveyed = self._guarded if guarded == self._guarded else guarded, state
         return tree
 
@@ -146,17 +171,20 @@ class Workspace:
         """All that the guarded paths depend on."""
         roles = [*self._named, *(folder for _, folder in list(self._hook_folders.values()) if folder)]
         configs = [_changed_at(file) for file in self._git_configs]
-        return tree.notable_version, tree.bytes // _REWEIGH_BYTES, configs, list(filter(os.path.exists, roles))
+        return tree.notable_version, self._weight(tree), configs, list(filter(os.path.exists, roles))
+
+    def _weight(self, tree: "Tree") -> int:
+        """In sixteenths of the limit: what is too big is worked out again only when this moves."""
+        return tree.bytes // (self._settings.config.undo.max_snapshot_mb << 16)
 
     @cached_property
     def _git_configs(self) -> list[str]:
         return [str(folder / "config") for folder in (*self.git_dirs, self.cwd / ".git")]
 
-    def _find_protected(self, tree: "Tree") -> frozenset[Path]:
-        named = {path for path in tree.notable if names.is_protected_name(*os.path.split(path))}
+    def _find_protected(self, named: set[str]) -> frozenset[Path]:
         nested = {Path(path).parent for path in named if path.endswith("/.git")}
-        self._link_targets = {os.path.realpath(path) for path in named if os.path.islink(path)}
-        found = {os.path.realpath(path) for path in named} | self._protected_by_role(nested | set(self._checkouts()))
+        self._targets = set(map(os.path.realpath, named))
+        found = self._targets | self._protected_by_role(nested | set(self._checkouts()))
         inside = (path for path in found if self.contains(Path(path)) and os.path.exists(path))
         return frozenset(map(Path, names.outermost(inside)))
 
@@ -168,7 +196,7 @@ class Workspace:
 
     def _find_uncovered(self) -> frozenset[Path]:
         paths = (Path(path) for path in self.too_big if os.path.exists(path))
-        return frozenset(path for path in paths if names.BUILD_FOLDERS.isdisjoint(self._names_below_root(path)))
+        return frozenset(path for path in paths if not self.is_built(path))
 
     def _is_untracked_secret(self, path: str, target: str | None = None) -> bool:
         """The first answer stands, so that `git add` cannot lift a mask."""
@@ -182,7 +210,7 @@ class Workspace:
         return self._untracked[target]
 
     def _protected_by_role(self, checkouts: Iterable[Path]) -> set[str]:
-        home = Path(os.path.realpath(self._settings.home))
+        home = self._settings.home
         found = self._named | ({str(home)} if self.contains(home) else set())
         for checkout in checkouts:
             folders = git_dirs(checkout)
@@ -198,21 +226,18 @@ class Workspace:
 
     def _below_root(self, path: Path, root: bool = False) -> list[str]:
         """The path and the folders above it, up to its root: what lies above a root says nothing about its files."""
-        found = []
+        found: list[str] = []
         for above in names.lineage(str(path)):
             if Path(above) in self.roots:
                 return [*found, above] if root else found
             found.append(above)
         return found
 
-    def _names_below_root(self, path: Path) -> list[str]:
-        return [os.path.basename(above) for above in self._below_root(path)]
-
     def _in_dependency(self, path: Path) -> bool:
-        if not self.contains(path):
-            return False
-        marks = (os.path.join(above, mark) for above in self._below_root(path) for mark in names.DEPENDENCY_MARKS)
-        return not names.DEPENDENCY_FOLDERS.isdisjoint(self._names_below_root(path)) or any(map(os.path.exists, marks))
+        """A folder that was indexed stays a plain one, so that planting a `pyvenv.cfg` lifts no guard."""
+        indexed = self._tree.folders if self._tree else {}
+        folders = (above for above in self._below_root(path) if above not in indexed)
+        return self.contains(path) and any(map(names.is_dependency_folder, folders))
 
 
 def _changed_at(path: str) -> int:

@@ -32,11 +32,15 @@ class Changes(Wire):
 
 
 class Reversal(Changes):
-    """`changed_at` is when the turn last changed a file or, for redo, when it was undone."""
+    """`changed_at` is when the turn last changed a file or, for redo, when it was undone.
+
+    It is not `complete` if there is a conflict, or a change to the project's own files was not recorded.
+    """
 
     id: str
     session_id: str
     changed_at: int
+    complete: bool = True
 
 
 class PreviewParams(Params, kw_only=True):

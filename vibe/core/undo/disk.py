@@ -1,0 +1,124 @@
+"""Looking at paths and putting them back, never through a symbolic link that has taken a folder's place."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec import Struct
+
+from vibe.core.workspace.tree import Entry, entry_of
+
+CHUNK_BYTES = 256 << 10
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Sighting(Struct, gc=False):
+    """A path at one moment. Sockets, pipes and devices count as absent. `data` is a link's target or a small file."""
+
+    path: str
+    entry: Entry = Entry(0, 0, -1)
+    inode: int = 0
+    changed_ns: int = 0
+    data: bytes | None = None
+
+    def pieces(self) -> Iterator[bytes]:
+        """Raises OSError if the file is no longer as it was seen."""
+        if self.data is not None:
+            yield from [self.data] if self.data else []
+            return
+        with open(os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+            for _ in range(0, self.entry.size, CHUNK_BYTES):
+                yield file.read(CHUNK_BYTES)
+            self.confirm(os.fstat(file.fileno()))
+
+    def confirm(self, status: os.stat_result) -> None:
+        if (status.st_ino, status.st_ctime_ns) != (self.inode, self.changed_ns):
+            raise OSError("it changed just now")
+
+
+def sight(paths: Iterable[str], read_bytes: int = 0) -> list[Sighting]:
+    """Reads small files at once, up to `read_bytes` in all. A path that cannot be looked at is left out."""
+    sightings, real = [], {}
+    for path in sorted(paths):
+        folder = os.path.dirname(path)
+        if folder not in real:
+            real[folder] = os.path.realpath(folder) == folder
+        try:
+            seen = _look(path) if real[folder] else Sighting(path)
+        except (FileNotFoundError, NotADirectoryError):
+            seen = Sighting(path)
+        except OSError:
+            continue
+        if stat.S_ISREG(seen.entry.mode) and seen.entry.size < min(read_bytes, CHUNK_BYTES):
+            read_bytes -= max(seen.entry.size, 4096)
+            with suppress(OSError):
+                seen.data = b"".join(seen.pieces())
+        sightings.append(seen)
+    return sightings
+
+
+def _look(path: str) -> Sighting:
+    status = os.lstat(path)
+    if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+        return Sighting(path)
+    target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(status.st_mode) else None
+    return Sighting(path, entry_of(status), status.st_ino, status.st_ctime_ns, target)
+
+
+@contextmanager
+def _beside(path: str) -> Iterator[tuple[int, str]]:
+    """The path's folder, opened one name at a time, and its own name."""
+    *above, name = path.split("/")[1:]
+    folder = os.open("/", _FOLDER)
+    try:
+        for part in above:
+            folder, parent = os.open(part, _FOLDER, dir_fd=folder), folder
+            os.close(parent)
+        yield folder, name
+    finally:
+        os.close(folder)
+
+
+def remove(seen: Sighting) -> None:
+    with _beside(seen.path) as (folder, name):
+        if not stat.S_ISDIR(seen.entry.mode):
+            seen.confirm(os.lstat(name, dir_fd=folder))
+            os.unlink(name, dir_fd=folder)
+            return
+        import shutil
+
+        shutil.rmtree(f"{name}/__pycache__", ignore_errors=True, dir_fd=folder)
+        os.rmdir(name, dir_fd=folder)
+
+
+def set_mode(path: str, mode: int) -> None:
+    with _beside(path) as (folder, name):
+        if not stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
+            os.chmod(name, stat.S_IMODE(mode), dir_fd=folder)
+
+
+def place(seen: Sighting, mode: int, pieces: Iterable[bytes]) -> None:
+    """Replaces what was seen in one step, so that no half-written file is left and no hard link's twin changes."""
+    with _beside(seen.path) as (folder, name):
+        draft = f".undo-{os.urandom(6).hex()}"
+        try:
+            if stat.S_ISDIR(mode):
+                os.mkdir(draft, 0o700, dir_fd=folder)
+            elif stat.S_ISLNK(mode):
+                os.symlink(b"".join(pieces), draft, dir_fd=folder)
+            else:
+                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+                    file.writelines(pieces)
+                    os.fchmod(file.fileno(), stat.S_IMODE(mode))
+            try:
+                seen.confirm(owner := os.lstat(name, dir_fd=folder))
+            except FileNotFoundError:
+                owner = os.fstat(folder)
+            if os.geteuid() == 0:
+                os.chown(draft, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            with suppress(OSError):
+                (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(draft, dir_fd=folder)
+            raise

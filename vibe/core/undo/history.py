@@ -1,0 +1,148 @@
+"""Undo, redo and rewind. Each is one operation: take back what certain turns did. Redo takes back an undo."""
+
+import difflib
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from vibe.core.tools.text import lines_of
+from vibe.core.undo import disk
+from vibe.core.undo.calls import Call, RunningCall
+from vibe.core.undo.ledger import Ledger
+from vibe.core.undo.plan import Step, plan, text_of
+from vibe.core.undo.store import Turn
+from vibe.core.workspace.names import is_secret_name
+from vibe.protocol.errors import VibeError
+from vibe.protocol.methods.undo import Changes, Direction, FileChange, Reversal
+from vibe.protocol.wire import new_id, now_ms
+
+_MAX_DIFF_CHARACTERS = 2 << 20
+
+
+class History:
+    def __init__(self, ledger: Ledger, redact: Callable[[str], str] = str) -> None:
+        self._ledger, self._store, self._workspace = ledger, ledger.store, ledger.workspace
+        self._redact = redact
+
+    def preview(self, direction: Direction) -> Reversal:
+        with self._store.transaction():
+            turn = self._next(direction)
+            return self._reversal(turn, plan(self._ledger, [turn.id]))
+
+    def apply(self, direction: Direction, previewed: str | None) -> Reversal:
+        with self._store.transaction():
+            turn = self._next(direction)
+        if previewed not in (None, turn.id):
+            raise VibeError("conflict", f"Another turn has changed files since the preview. Ask to {direction} again.")
+        steps = self._take_back([turn])
+        with self._store.transaction():
+            return self._reversal(turn, steps)
+
+    def rewind(self, turn_ids: Sequence[str]) -> tuple[list[str], list[str]]:
+        with self._store.transaction():
+            turns, notes = self._in_force(turn_ids), self._store.notes(turn_ids)
+        steps = self._take_back(turns) if turns else []
+        conflicts = [f"{self._name(step)} was left as it is: {step.conflict}." for step in steps if step.conflict]
+        return [self._name(step) for step in steps if not step.conflict], [*conflicts, *notes]
+
+    def changed_by(self, turn_ids: Sequence[str]) -> Changes:
+        with self._store.transaction():
+            steps = plan(self._ledger, [turn.id for turn in self._in_force(turn_ids)])
+            forwards = [Step(step.seen, step.new, step.old) for step in steps]
+            return Changes(list(self._described(forwards)), list(self._store.notes(turn_ids)))
+
+    def _in_force(self, turn_ids: Sequence[str]) -> list[Turn]:
+        wanted = set(turn_ids)
+        return [turn for turn in self._store.turns() if turn.id in wanted and turn.state == "done"]
+
+    def _next(self, direction: Direction) -> Turn:
+        for turn in self._store.turns():
+            if direction == "redo" and turn.state == "undo":
+                return turn
+            if direction == "undo" and turn.state == "done" and self._store.has_record(turn.id):
+                return turn
+        raise VibeError("not_found", f"There is nothing to {direction} in {self._workspace.cwd}.")
+
+    def _take_back(self, turns: list[Turn]) -> list[Step]:
+        """It is recorded like any edit, so one that is cut off half way can be redone."""
+        store, ids, redoing = self._store, [turn.id for turn in turns], turns[0].state == "undo"
+        with store.transaction():
+            steps = plan(self._ledger, ids)
+        clean = [step for step in steps if not step.conflict]
+        call = Call(turns[0].session, new_id("undo"), now_ms(), paths=[step.seen.path for step in clean])
+        self._ledger.catch_up(call.paths)
+        with store.transaction():
+            store.open_turn(call.turn, call.session, call.began, undoes=" ".join(ids))
+        running = RunningCall(store.folder, call)
+        try:
+            self._carry_out(clean, running.beat)
+            self._ledger.absorb(disk.sight(call.paths), call)
+        finally:
+            running.end(recorded=True)
+        with store.transaction():
+            store.set_state(turns[0].undoes.split() if redoing else ids, "done" if redoing else "undone")
+            if redoing:
+                store.drop_turns([*ids, call.turn])
+        return steps
+
+    def _carry_out(self, steps: list[Step], beat: Callable[[], None]) -> None:
+        @contextmanager
+        def trying(step: Step) -> Iterator[None]:
+            try:
+                yield
+            except OSError as error:
+                step.conflict = (error.strerror or str(error)).lower()
+            beat()
+
+        # Folders stay open to their owner until all that they hold is in place.
+        for step in steps:
+            if step.old.is_folder:
+                with trying(step):
+                    disk.set_mode(step.seen.path, step.old.mode | stat.S_IRWXU)
+        for step in reversed(steps):
+            if step.old.mode and (not step.new.mode or step.old.is_folder != step.new.is_folder):
+                with trying(step):
+                    disk.remove(step.seen)
+        for step in steps:
+            if step.new.mode and not step.conflict and not _only_mode_differs(step):
+                with trying(step):
+                    disk.place(step.seen, step.new.mode, self._store.pieces(step.new.content or b""))
+        for step in reversed(steps):
+            if not step.conflict and (step.new.is_folder or _only_mode_differs(step)):
+                with trying(step):
+                    disk.set_mode(step.seen.path, step.new.mode)
+
+    def _reversal(self, turn: Turn, steps: list[Step]) -> Reversal:
+        noted = self._store.notes([turn.id])
+        notes, complete = list(noted), not any(noted.values()) and not any(step.conflict for step in steps)
+        logs = [folder / "logs/HEAD" for folder in self._workspace.git_dirs[:1]]
+        if any(log.exists() and log.stat().st_mtime * 1000 > turn.began for log in logs):
+            notes.append("Git's HEAD has moved since the turn began. Commits, branches and the index stay as they are.")
+        return Reversal(list(self._described(steps)), notes, turn.id, turn.session, turn.at, complete)
+
+    def _described(self, steps: list[Step]) -> Iterator[FileChange]:
+        room = _MAX_DIFF_CHARACTERS
+        for step in steps:
+            diff = self._diff(step) if room > 0 else ""
+            room -= len(diff)
+            action = "create" if not step.old.mode else "modify" if step.new.mode else "delete"
+            yield FileChange(self._name(step), action, diff, step.conflict)  # type: ignore[arg-type]
+
+    def _name(self, step: Step) -> str:
+        return self._workspace.shown(step.seen.path) + "/" * (step.new if step.new.mode else step.old).is_folder
+
+    def _diff(self, step: Step) -> str:
+        old, new, name = step.old, step.new, self._name(step).removeprefix("/")
+        modes = f"old mode {old.mode:o}\nnew mode {new.mode:o}\n" if old.mode and new.mode not in (0, old.mode) else ""
+        texts = [text for version in (old, new) if (text := text_of(self._store, version)) is not None]
+        if len(texts) < 2 or any(b"\0" in text for text in texts) or is_secret_name(os.path.basename(name)):
+            return modes
+        before, after = (lines_of(self._redact(text.decode(errors="backslashreplace"))) for text in texts)
+        titles = f"a/{name}" if old.mode else os.devnull, f"b/{name}" if new.mode else os.devnull
+        rows = difflib.unified_diff(before, after, *titles)
+        return modes + "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
+
+
+def _only_mode_differs(step: Step) -> bool:
+    return step.old.content == step.new.content and stat.S_IFMT(step.old.mode) == stat.S_IFMT(step.new.mode)

@@ -1,0 +1,152 @@
+"""Keeps the store level with the disk. Whoever sees a change first books it to the call that made it, if any did."""
+
+import os
+import stat
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vibe.core.undo.calls import Call, Suspects, dismiss, open_calls
+from vibe.core.undo.disk import Sighting, sight
+from vibe.core.undo.store import Known, Store, Version, remove_abandoned
+from vibe.core.workspace import names
+from vibe.core.workspace.coverage import lendable, read_loans
+from vibe.core.workspace.tree import UNSETTLED, Entry
+from vibe.core.workspace.workspace import Workspace
+from vibe.protocol.errors import VibeError
+
+if TYPE_CHECKING:
+    from vibe.core.config.settings import Settings
+
+# Copying less than this is quicker than asking git what it holds.
+_BORROW_FROM_FILES, _BORROW_FROM_BYTES = 1000, 16 << 20
+_BATCH = 500
+
+
+class Ledger:
+    def __init__(self, settings: "Settings", workspace: Workspace, folder: Path) -> None:
+        self.store = Store(folder)
+        remove_abandoned(folder)
+        self.workspace = workspace
+        self._limits = settings.config.undo
+
+    def stale(self, entries: dict[str, Entry]) -> list[str]:
+        """Of the whole index, and of what was known before, the paths to look at. Git lends what it can of the rest."""
+        roots = set(map(str, self.workspace.covered_roots))
+        missing, stale, loans = dict(entries), [], {}
+        with self.store.transaction():
+            for path, signature, unstored, loan in self.store.all_known():
+                entry = missing.pop(path, None)
+                if entry is None:
+                    stale += [path] if names.is_under(path, roots) else []
+                elif entry.signature != signature or signature == UNSETTLED:
+                    stale.append(path)
+                elif loan:
+                    loans[path] = loan
+                elif stat.S_ISREG(entry.mode) and unstored != self._is_too_big(path, entry):
+                    stale.append(path)
+        size = sum(entry.size for entry in missing.values())
+        if loans or len(missing) > _BORROW_FROM_FILES or size > _BORROW_FROM_BYTES:
+            offered = lendable(self.workspace.git, entries, roots)
+            # A loan is renewed each time, since git may have dropped the blob.
+            stale += [path for path, loan in loans.items() if offered.get(path) != loan]
+            with self.store.transaction():
+                # Under a running call, a new path may be that call's doing.
+                if not any(call.roots and not call.failure for call in open_calls(self.store.folder)):
+                    self.store.borrow(
+                        (path, missing.pop(path), loan) for path, loan in offered.items() if path in missing
+                    )
+        return [*stale, *missing]
+
+    def catch_up(self, paths: Collection[str]) -> None:
+        self.absorb(sight(paths))
+
+    def absorb(self, sightings: Sequence[Sighting], own: Call | None = None) -> None:
+        # In batches, so that another conversation never waits long for the store.
+        for start in range(0, len(sightings), _BATCH):
+            with self.store.transaction():
+                suspects = Suspects([*filter(None, [own]), *open_calls(self.store.folder)])
+                batch = [(seen, self.store.known(seen.path)) for seen in sightings[start : start + _BATCH]]
+                batch = [(seen, known) for seen, known in batch if _is_news(seen, known)]
+                blamed = [(seen, known, call) for seen, known in batch if (call := _blame(suspects, seen, known))]
+                self._redeem([known for _, known, _ in blamed if known.loan])
+                versions = {seen.path: self.version_of(seen) for seen, _ in batch}
+                for seen, _ in batch:
+                    self.store.remember(seen.path, seen.entry.signature, versions[seen.path])
+                for seen, known, call in blamed:
+                    self._book(call, seen.path, known.version, versions[seen.path])
+
+    def record(self, sightings: Sequence[Sighting], call: Call) -> None:
+        if not os.path.exists(call.file):
+            raise VibeError("storage_error", f"the store in {self.store.folder} was deleted")
+        self.absorb(sightings, call)
+        self.trim()
+
+    def trim(self) -> None:
+        with self.store.transaction():
+            self.store.trim(self._limits.max_store_mb << 20)
+
+    def settle(self, calls: Sequence[Call]) -> None:
+        """Closes calls that were cut off or never recorded, once all that they may have changed is absorbed."""
+        for call in calls:
+            self.catch_up(call.paths)
+            with self.store.transaction():
+                if call.failure:
+                    self._note(call, f"A call was not recorded, so its changes stay: {call.failure}", loss=True)
+                else:
+                    self._note(call, "A call was cut off, so the last of its changes may be missing.")
+            dismiss(call)
+        self.trim()
+
+    def version_of(self, seen: Sighting) -> Version:
+        mode = seen.entry.mode
+        if not mode or stat.S_ISDIR(mode):
+            opaque = mode and (names.is_opaque(seen.path) or self._is_too_big(seen.path, seen.entry))
+            return Version(mode, None if opaque else b"")
+        try:
+            return Version(mode, None if self._is_too_big(seen.path, seen.entry) else self.store.keep(seen.pieces()))
+        except OSError:
+            return Version(mode, None)
+
+    def _is_too_big(self, path: str, entry: Entry) -> bool:
+        return entry.size > self._limits.max_file_mb << 20 or names.is_under(path, self.workspace.too_big)
+
+    def _redeem(self, borrowed: list[Known]) -> None:
+        """History holds its own copies: git keeps a blob only for as long as something of git's needs it."""
+        for known, data in zip(
+            borrowed, read_loans(self.workspace.git, [k.loan or b"" for k in borrowed]), strict=True
+        ):
+            if data is not None:
+                known.version = Version(known.version.mode, self.store.keep_bytes(data))
+
+    def _book(self, call: Call, path: str, old: Version, new: Version) -> None:
+        shown, stored = self.workspace.shown, [v for v in (old, new) if v.mode and v.content is not None]
+        large = next((above for above in names.lineage(path) if above in self.workspace.too_big), None)
+        if not stored and large:
+            loss = not self.workspace.is_built(Path(large))
+            self._note(call, f"{shown(large)} is too big for undo, and stays as it is.", loss)
+        elif not stored and (old.is_folder or new.is_folder):
+            if os.path.basename(path) not in names.CACHE_FOLDERS and not (old.mode and new.mode):
+                self._note(call, f"{shown(path)}/ is not covered, and stays as it is.")
+        elif old != new or new.content is None:
+            self.store.open_turn(call.turn, call.session, call.began)
+            self.store.add_change(call.turn, path, old, new)
+
+    def _note(self, call: Call, text: str, loss: bool = False) -> None:
+        if loss:
+            self.store.open_turn(call.turn, call.session, call.began)
+        self.store.add_note(call.turn, text, loss)
+
+
+def _is_news(seen: Sighting, known: Known) -> bool:
+    return _has_changed(seen, known) or (known.version.content is None and stat.S_ISREG(seen.entry.mode))
+
+
+def _has_changed(seen: Sighting, known: Known) -> bool:
+    return seen.entry.signature != known.signature or known.signature == UNSETTLED
+
+
+def _blame(suspects: Suspects, seen: Sighting, known: Known) -> Call | None:
+    # A folder's time moves with what it holds, so it says nothing of when the folder came.
+    changed_ns = 0 if stat.S_ISDIR(seen.entry.mode) else seen.changed_ns
+    return suspects.of(seen.path, changed_ns) if _has_changed(seen, known) else None
