@@ -23,6 +23,7 @@ from vibe.protocol.methods.callback import (
     RespondParams,
 )
 from vibe.protocol.methods.initialize import INITIALIZE, Capabilities, InitializeParams, ProgramInfo
+from vibe.protocol.methods.session import HISTORY, HistoryParams, Page
 from vibe.protocol.patch import patched
 from vibe.protocol.peer import Peer, decode_params, notification
 from vibe.protocol.wire import Empty, Wire
@@ -51,6 +52,16 @@ class Client(Peer):
         self._served: Served = {CALL: self._acknowledge, **serves}
         self._unfinished: dict[str, Entry] = {}
         self._questions: dict[str, asyncio.Future[None]] = {}
+
+    async def whole_history(self, session_id: str) -> list[Entry]:
+        entries: list[Entry] = []
+        page = Page(limit=500, direction="forward")
+        while True:
+            found = await self.call(HISTORY, HistoryParams(session_id, page=page))
+            entries += found.items
+            page.cursor = found.next_cursor
+            if page.cursor is None:
+                return entries
 
     def serve(self, method: str, params: msgspec.Raw) -> Awaitable[Wire]:
         for served, handler in self._served.items():

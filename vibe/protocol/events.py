@@ -99,11 +99,10 @@ class QueueUpdated(NumberedEvent):
 
 
 class ChildUpdated(NumberedEvent):
-    """A subagent started or ended. `entry_id` is the call that started it."""
+    """A subagent started, took a step or ended."""
 
     method = "session/childSessionUpdated"
     child_session: SessionInfo
-    entry_id: str
 
 
 class RuntimeUpdated(Event):

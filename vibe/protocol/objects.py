@@ -31,6 +31,8 @@ class Status(Wire, omit_defaults=True):
 
 
 class SessionInfo(Wire):
+    """`spawn_entry_id` is set in a subagent: the call that started it. Totals leave subagents out."""
+
     id: str
     cwd: str
     created_at: int
@@ -46,6 +48,9 @@ class SessionInfo(Wire):
     agent: str = ""
     token_usage: Usage = Usage()
     context_usage: Usage = Usage()
+    steps: int = 0
+    cost: float = 0.0
+    spawn_entry_id: str | None = None
 
 
 Limit = Literal["turn_limit", "token_limit", "price_limit", "deadline", "repeat_limit"]
@@ -111,6 +116,12 @@ class Named(Wire):
     display_name: str = ""
 
 
+class ProfileInfo(Named):
+    """`mode` is the built-in profile whose permissions this one has."""
+
+    mode: str = ""
+
+
 class ModelInfo(Wire):
     alias: str
     name: str
@@ -123,8 +134,8 @@ class Runtime(Wire):
     """`config` has every effective key, with secrets hidden. `skills` are the ones that run as `/name`."""
 
     config: dict[str, Any]
-    active_agent: Named
-    agents: list[Named]
+    active_agent: ProfileInfo
+    agents: list[ProfileInfo]
     active_model: str
     thinking: str
     models: list[ModelInfo]

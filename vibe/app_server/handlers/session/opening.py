@@ -1,0 +1,157 @@
+"""Opening and closing conversations."""
+
+import asyncio
+from typing import Literal
+
+from msgspec.structs import asdict, replace
+
+from vibe.app_server.handlers import handles
+from vibe.app_server.handlers.turn import checked
+from vibe.app_server.server import Server
+from vibe.app_server.session import Session
+from vibe.app_server.store import Store, info_of, new_info
+from vibe.app_server.views import opened, view_of
+from vibe.core.config.settings import Settings
+from vibe.core.conversation import Conversation
+from vibe.core.journal import Journal
+from vibe.protocol.entries import Entry
+from vibe.protocol.errors import VibeError
+from vibe.protocol.events import ContextCleared
+from vibe.protocol.methods import SessionParams
+from vibe.protocol.methods import session as api
+from vibe.protocol.objects import AgentConfig
+from vibe.protocol.wire import Empty
+
+
+@handles(api.START)
+async def start(server: Server, params: api.StartParams) -> api.Opened:
+    key = params.idempotency_key
+    if known := key and next((one for one in server.sessions.values() if one.idempotency_key == key), None):
+        return opened(known, params.history_limit)
+    settings = _settings(server, replace(params.agent_config, model=params.model or params.agent_config.model))
+    info = replace(new_info(settings.cwd), title=params.title)
+    session = attach(server, settings, Store.of(settings).create(info), "startup")
+    session.idempotency_key = key
+    try:
+        if params.reasoning_effort:
+            await session.reconfigure(settings.options, params.reasoning_effort)
+        if params.first_turn:
+            session.turns.prompt(checked(session, params.first_turn.message))
+    except VibeError:
+        await session.close()
+        raise
+    return opened(session, params.history_limit)
+
+
+@handles(api.RESUME)
+async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
+    settings = _settings(server, params.agent_config)
+    store = Store.of(settings)
+    folder = store.find(params.session_id)
+    if folder.name in server.sessions:
+        return opened(server.sessions[folder.name], params.history_limit)
+    if params.agent_config.cwd is None and (info := info_of(folder)):
+        settings = _settings(server, replace(params.agent_config, cwd=info.cwd))
+    session = attach(server, settings, store.open(folder.name), "resume")
+    if damaged := session.conversation.journal.unreadable:
+        session.warn(f"{session.conversation.journal.path}: damaged lines were passed over: {damaged[:10]}")
+    return opened(session, params.history_limit)
+
+
+@handles(api.CONTINUE)
+async def continue_latest(server: Server, params: api.OpenParams) -> api.Opened:
+    settings = server.settings_for(params.agent_config)
+    saved = Store.of(settings).sessions(str(settings.cwd))
+    if not saved:
+        raise VibeError("not_found", f"There is no conversation to continue in {settings.cwd}")
+    options = replace(params.agent_config, cwd=str(settings.cwd))
+    return await resume(server, api.ResumeParams(saved[0].id, agent_config=options, history_limit=params.history_limit))
+
+
+@handles(api.FORK)
+async def fork(server: Server, params: api.ForkParams) -> api.Forked:
+    source = find_conversation(server, params.source_session_id)
+    entries = source.history()
+    if params.entry_id or params.after_turn_id:
+        wanted = [index for index, entry in enumerate(entries) if _is_wanted(entry, params)]
+        if not wanted:
+            raise VibeError("not_found", "That entry or turn is not in the history")
+        entries = entries[: wanted[-1] + 1]
+    running = server.sessions.get(source.info.id)
+    settings = _settings(server, running.settings.options if running else AgentConfig(cwd=source.info.cwd))
+    copy = Store.of(settings).copy(source, entries)
+    if params.attach:
+        return api.Forked(**asdict(opened(attach(server, settings, copy, "fork"))), source_session_id=source.info.id)
+    copy.journal.close()
+    return api.Forked(**asdict(view_of(copy, api.Page())), source_session_id=source.info.id)
+
+
+@handles(api.CLEAR)
+async def clear(server: Server, params: SessionParams) -> api.Opened:
+    old = server.session(params.session_id)
+    settings = server.settings_for(old.settings.options)
+    await old.close("clear")
+    new = attach(server, settings, Store.of(settings).create(new_info(settings.cwd)), "clear")
+    view = opened(new)
+    old.feed.emit(ContextCleared(old.id, view.state, view.session_log))
+    return view
+
+
+@handles(api.STOP)
+async def stop(server: Server, params: api.StopParams) -> api.Stopped:
+    await server.session(params.session_id).close()
+    return api.Stopped()
+
+
+@handles(api.DELETE)
+async def delete(server: Server, params: SessionParams) -> Empty:
+    import shutil
+
+    journal = Journal(saved(server).find(params.session_id))
+    journal.lock()
+    try:
+        shutil.rmtree(journal.folder)
+    finally:
+        journal.close()
+    return Empty()
+
+
+def attach(
+    server: Server,
+    settings: Settings,
+    conversation: Conversation,
+    source: Literal["startup", "resume", "clear", "fork"],
+) -> Session:
+    try:
+        session = Session(server, settings, conversation)
+    except BaseException:
+        conversation.journal.close()
+        raise
+    session.agent.source = source
+    # Warnings follow the reply that names the session.
+    asyncio.get_running_loop().call_soon(session.publish)
+    return session
+
+
+def saved(server: Server, cwd: str | None = None) -> Store:
+    running = next(iter(server.sessions.values()), None)
+    return Store.of(running.settings if running else server.settings_for(AgentConfig(cwd=cwd)))
+
+
+def find_conversation(server: Server, session_id: str) -> Conversation:
+    """An open conversation, or a saved one to look at."""
+    if session_id in server.sessions:
+        return server.sessions[session_id].conversation
+    return Conversation.read(Journal(saved(server).find(session_id)))
+
+
+def _settings(server: Server, options: AgentConfig) -> Settings:
+    settings = server.settings_for(options)
+    if settings.profile.agent_type == "subagent":
+        raise VibeError("config_error", f"{settings.profile.name!r} is a subagent's profile", {"agent": options.agent})
+    settings.api_key(settings.provider)
+    return settings
+
+
+def _is_wanted(entry: Entry, params: api.ForkParams) -> bool:
+    return entry.id == params.entry_id if params.entry_id else entry.turn_id == params.after_turn_id

@@ -1,0 +1,87 @@
+"""What a client is shown of a session."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from vibe.app_server.store import SUBAGENTS, Store
+from vibe.core.config.profiles import Profile
+from vibe.core.conversation import Conversation
+from vibe.protocol.entries import Entry
+from vibe.protocol.errors import VibeError
+from vibe.protocol.methods.session import HistoryPage, Opened, Page
+from vibe.protocol.objects import ModelInfo, Named, ProfileInfo, Runtime, SessionLog, State, TurnQueue
+
+if TYPE_CHECKING:
+    from vibe.app_server.session import Session
+
+LISTED_TURNS = 200
+
+
+def page_of(entries: list[Entry], page: Page) -> HistoryPage:
+    """A cursor is the id of the entry next to the page."""
+    backward = page.direction == "backward"
+    edge = len(entries) if backward else -1
+    if page.cursor is not None:
+        edge = next((index for index, entry in enumerate(entries) if entry.id == page.cursor), -2)
+        if edge == -2:
+            raise VibeError("stale_cursor", "That entry is not in the history")
+    start, end = (max(edge - page.limit, 0), edge) if backward else (edge + 1, edge + 1 + page.limit)
+    items = entries[start:end]
+    older = items[0].id if items and start else None
+    newer = items[-1].id if items and end < len(entries) else None
+    return HistoryPage(items, *((older, newer) if backward else (newer, older)))
+
+
+def view_of(conversation: Conversation, page: Page, session: Session | None = None) -> Opened:
+    history = page_of(conversation.history() if page.limit else [], page)
+    saved = Store(conversation.journal.folder / SUBAGENTS).sessions()
+    children = {child.id: child for child in reversed(saved)} | (session.children if session else {})
+    state = State(
+        event_id=session.feed.last_id if session else 0,
+        session=conversation.info,
+        history=history.items,
+        history_before_cursor=history.next_cursor if page.direction == "backward" else history.previous_cursor,
+        turns=list(conversation.turns.values())[-LISTED_TURNS:],
+        active_callbacks=list(session.questions.open.values()) if session else [],
+        child_sessions=list(children.values()),
+        turn_queue=session.turns.queue if session else TurnQueue(),
+        is_quiescent=not (session and (session.turns.active or session.agent.builtins.busy)),
+    )
+    return Opened(state, state.event_id, log_of(conversation, session))
+
+
+def log_of(conversation: Conversation, session: Session | None) -> SessionLog:
+    enabled = session is None or session.settings.config.session_logging.enabled
+    return SessionLog(enabled, conversation.info.id, str(conversation.journal.folder))
+
+
+def opened(session: Session, history_limit: int = 200) -> Opened:
+    return view_of(session.conversation, Page(limit=history_limit), session)
+
+
+async def runtime_of(session: Session) -> Runtime:
+    settings, agent = session.settings, session.agent
+    return Runtime(
+        config=session.redactor.value(settings.public()),
+        active_agent=_profile_info(settings.profile),
+        agents=[_profile_info(profile) for profile in settings.profiles() if profile.agent_type == "agent"],
+        active_model=settings.model.alias,
+        thinking=settings.model.thinking,
+        models=[
+            ModelInfo(alias, model.name, model.provider, list(model.thinking_levels), model.supports_images)
+            for alias, model in settings.config.models.items()
+        ],
+        skills=session.extensions.commands(),
+        tools=[Named(name, tool.description) for name, tool in agent.toolbox.enabled().items()],
+        sandbox=(await session.sandbox.tier()).name,
+        stats=agent.stats(),
+        context_window=agent.window,
+        issues=[*settings.warnings, *session.extensions.issues],
+        hooks_count=session.extensions.hooks.count,
+        bypass_tool_permissions=settings.auto_approve,
+    )
+
+
+def _profile_info(profile: Profile) -> ProfileInfo:
+    return ProfileInfo(profile.name, profile.description, profile.display_name, profile.mode)

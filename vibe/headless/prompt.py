@@ -1,0 +1,96 @@
+"""`vibe -p`: the answer on stdout, everything else on stderr."""
+
+import asyncio
+import signal
+import sys
+
+import msgspec
+
+from vibe.app_server.client import Client, connect
+from vibe.arguments import Launch
+from vibe.headless.run import STOPPED, Run
+from vibe.protocol.entries import Checkpoint, Effect, Entry
+from vibe.protocol.errors import VibeError
+from vibe.protocol.terminal import inert
+
+MAX_PROMPT_BYTES = 20_000_000
+
+
+async def run(launch: Launch) -> int:
+    task = Run(launch.config, _say)
+    shown: set[str] = set()
+
+    def on_entry(entry: Entry) -> None:
+        task.on_entry(entry)
+        if launch.output == "streaming" and entry.generation_status == "completed":
+            try:
+                _print(msgspec.json.encode(entry).decode())
+            except BrokenPipeError:
+                task.terminate()
+        if sys.stderr.isatty() and entry.id not in shown and (line := _progress(entry)):
+            shown.add(entry.id)
+            _say(line)
+
+    async with connect("vibe", on_event=task.on_event, on_entry=on_entry) as client:
+        try:
+            text = _read_prompt(launch)
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, task.terminate)
+            await task.prompt(client, text, launch.resume, launch.continue_)
+        except VibeError as error:
+            task.fail(error)
+        try:
+            if launch.output_dir:
+                from vibe.headless.export import write_export
+
+                await write_export(client, task, launch.output_dir)
+        finally:
+            await _report(client, task, launch)
+    return task.exit_code
+
+
+async def _report(client: Client, task: Run, launch: Launch) -> None:
+    if task.error:
+        return _say(f"Error: {task.error.message}")
+    if launch.output == "text" and task.answer:
+        _print(task.answer)
+    elif launch.output == "json" and task.session_id:
+        _print(msgspec.json.format(msgspec.json.encode(await client.whole_history(task.session_id))).decode())
+    return _say(f"Stopped: {task.outcome}") if task.exit_code == STOPPED else None
+
+
+def _read_prompt(launch: Launch) -> str:
+    if launch.prompt:
+        return launch.prompt
+    source = launch.prompt_file or "stdin"
+    if not launch.prompt_file and (not sys.stdin or sys.stdin.isatty()):
+        raise VibeError("invalid_params", "No prompt: give it after -p, on stdin or with --prompt-file")
+    try:
+        with open(launch.prompt_file or 0, "rb", closefd=bool(launch.prompt_file)) as file:
+            data = file.read(MAX_PROMPT_BYTES + 1)
+        if len(data) > MAX_PROMPT_BYTES:
+            raise VibeError("invalid_params", f"The prompt in {source} is over the limit of {MAX_PROMPT_BYTES:,} bytes")
+        text = data.decode("utf-8-sig").replace("\r\n", "\n").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise VibeError("invalid_params", f"Cannot read the prompt from {source}: {cause}") from None
+    if not text:
+        raise VibeError("invalid_params", f"No prompt: {source} is empty")
+    return text
+
+
+def _progress(entry: Entry) -> str | None:
+    if isinstance(entry, Effect) and entry.state.status == "running":
+        first_line, *more = entry.detail.display.message.splitlines() or [""]
+        return f"· {entry.detail.display.verb} {first_line[:200]}{' …' if more else ''}"
+    return f"· {entry.message}" if isinstance(entry, Checkpoint) else None
+
+
+def _print(text: str) -> None:
+    """Piped output is verbatim, and always UTF-8."""
+    sys.stdout.buffer.write((inert(text) if sys.stdout.isatty() else text).encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def _say(line: str) -> None:
+    print(inert(line), file=sys.stderr)
