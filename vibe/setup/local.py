@@ -26,6 +26,7 @@ _SERVER_DEFAULTS = {
     "LLAMA_ARG_MMPROJ_AUTO": "0",
     "LLAMA_ARG_ENDPOINT_SLOTS": "0",
     "LLAMA_ARG_UI": "0",
+    "LLAMA_LOG_COLORS": "off",
 }
 # The pipe on standard input closes however this process ends, even by SIGKILL, and takes the server with it.
 _TETHERED = 'exec 3<&0; { read -r _ <&3; kill -s KILL 0; } & exec "$@" </dev/null 3<&-'

@@ -16,6 +16,7 @@ from vibe.app_server.client import Client, connect
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.config import READ_CONFIG, ConfigParams
 from vibe.protocol.methods.setup import CHECK_KEY, SAVE_PROVIDER, CheckParams, Saved, SaveParams
+from vibe.protocol.terminal import inert
 from vibe.setup.providers import CHOICES, Choice
 
 
@@ -25,7 +26,7 @@ async def run_setup() -> int:
     async with connect("vibe-setup") as client:
         theme = (await client.call(READ_CONFIG, ConfigParams())).config["theme"]
         saved = await Wizard(client, theme).run_async()
-    print(summary(saved) if saved else "Set-up cancelled. Nothing was changed.")
+    print(inert(summary(saved)) if saved else "Set-up cancelled. Nothing was changed.")
     return 0 if saved else 1
 
 
@@ -98,7 +99,7 @@ class Step(Screen[None]):
 
     def tell(self, message: str, *, failed: bool = False) -> None:
         status = self.query_one("#status", Static)
-        status.update(_inert(message))
+        status.update(inert(message))
         status.set_class(failed, "failed")
 
     async def save(self, params: CheckParams, model: str | None) -> None:
@@ -204,7 +205,7 @@ class ModelStep(Step):
     def _show(self, typed: str) -> None:
         fitting = (name for name in self._models if typed.lower() in name.lower())
         self._shown = sorted(fitting, key=lambda name: name != typed)
-        options = self.query_one(OptionList).set_options(Content(f" {_inert(name)}") for name in self._shown)
+        options = self.query_one(OptionList).set_options(Content(f" {inert(name)}") for name in self._shown)
         options.highlighted = 0 if self._shown else None
 
     @on(Input.Submitted)
@@ -226,8 +227,3 @@ def _host(address: str) -> str:
         return (urlsplit(address.strip()).hostname or "").removeprefix("api.")
     except ValueError:
         return ""
-
-
-def _inert(text: str) -> str:
-    """A server's words must not reach the terminal as control sequences."""
-    return "".join(character if character.isprintable() else " " for character in text)

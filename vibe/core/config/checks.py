@@ -6,7 +6,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import msgspec
 
 from vibe.core.config.old_names import is_unused
-from vibe.core.config.patterns import suggestion
+from vibe.core.config.patterns import matches, suggestion
 from vibe.core.config.schema import Table, ToolConfig
 from vibe.protocol.errors import VibeError
 
@@ -74,6 +74,29 @@ class Checker:
         if missing := [name for name in required if name not in result]:
             raise mistake(self._source, prefix + missing[0], "this key is required.")
         return result
+
+
+def check_meaning(source: str, table: dict[str, Any]) -> None:
+    """What types alone do not catch, in a table whose types are right."""
+    for name, provider in table.get("providers", {}).items():
+        if provider.get("api_style") != "vertex-anthropic":
+            require_http_url(provider["api_base"], f"{source}: providers.{name}.api_base")
+    for name, server in table.get("mcp_servers", {}).items():
+        needed = "command" if server["transport"] == "stdio" else "url"
+        if not server.get(needed):
+            raise mistake(source, f"mcp_servers.{name}.{needed}", "this key is required.")
+    for key in (key for key in table if key.startswith(("enabled_", "disabled_", "allowed_"))):
+        try:
+            for pattern in table[key]:
+                matches("", [pattern])
+        except VibeError as error:
+            raise mistake(source, key, error.message) from None
+
+
+def require_http_url(url: str, label: str) -> None:
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in ("http", "https") or not rest.partition("/")[0]:
+        raise VibeError("config_error", f"{label} must be a URL that begins with http:// or https://.")
 
 
 def _resembles(name: str, known: list[str]) -> bool:

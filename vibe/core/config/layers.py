@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from vibe.core.config.checks import Checker, build, choices, kind_at, mistake
+from vibe.core.config.checks import Checker, build, check_meaning, choices, kind_at, mistake
 from vibe.core.config.defaults import DEFAULTS
 from vibe.core.config.narrowing import narrowed
 from vibe.core.config.old_names import modernise, modernise_before_checks
@@ -64,6 +64,7 @@ def checked_layer(source: str, raw: dict[str, Any], warnings: list[str]) -> dict
     modernise_before_checks(table)
     checked: dict[str, Any] = Checker(source, warnings).checked(table, Config)
     modernise(checked)
+    check_meaning(source, checked)
     return checked
 
 

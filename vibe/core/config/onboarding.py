@@ -5,13 +5,12 @@ from itertools import count
 
 import msgspec
 
-from vibe.core.config.checks import mistake
+from vibe.core.config.checks import mistake, require_http_url
 from vibe.core.config.editing import editing_config
 from vibe.core.config.keys import read_dotenv, write_keyring
 from vibe.core.config.patterns import suggestion
 from vibe.core.config.saving import save_variables
 from vibe.core.config.schema import ProviderConfig
-from vibe.core.config.selection import require_http_url
 from vibe.core.config.settings import Settings
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.setup import CheckParams, KeyStore, Saved, SaveParams

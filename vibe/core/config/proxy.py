@@ -2,11 +2,11 @@
 
 from urllib.parse import urlsplit
 
+from vibe.core.config.checks import require_http_url
 from vibe.core.config.keys import read_dotenv
 from vibe.core.config.patterns import suggestion
 from vibe.core.config.places import Places
 from vibe.core.config.saving import save_variables
-from vibe.core.config.selection import require_http_url
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.config import ProxyVariable
 

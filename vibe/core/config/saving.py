@@ -82,7 +82,8 @@ def save_variables(path: Path, values: dict[str, str]) -> None:
 
 
 def _quoted(value: str) -> str:
-    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    # Even within single quotes, dotenv expands ${NAME}. An empty name with a default yields the plain sign.
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("${", "${:-$}{") + "'"
 
 
 def _rewrite(path: Path, before: str, after: str) -> None:

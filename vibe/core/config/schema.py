@@ -147,7 +147,7 @@ class WebSearchConfig(Table, frozen=True):
 
 class TranscriptionConfig(Table, frozen=True):
     provider: str = "mistral"
-    model: str = "voxtral-mini-latest"
+    model: str = "voxtral-mini-transcribe-3"
     language: str = ""
 
 

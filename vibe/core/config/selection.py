@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from vibe.core.config.checks import mistake
+from vibe.core.config.checks import mistake, require_http_url
 from vibe.core.config.defaults import DEFAULT_MODEL
 from vibe.core.config.layers import Layers
 from vibe.core.config.old_names import MODEL_ALIASES
@@ -39,12 +39,6 @@ def with_active_model(layers: Layers, options: AgentConfig, variables: Mapping[s
         if (helper := getattr(config, key)) and (problem := _problem(config, helper)):
             raise mistake(layers.source_of(key), key, problem)
     return replace(config, models=usable | {active.alias: active}, active_model=active.alias)
-
-
-def require_http_url(url: str, label: str) -> None:
-    scheme, _, rest = url.partition("://")
-    if scheme.lower() not in ("http", "https") or not rest.partition("/")[0]:
-        raise VibeError("config_error", f"{label} must be a URL that begins with http:// or https://.")
 
 
 def _served_from(config: Config, url: str, name: str, variables: Mapping[str, str]) -> Config:

@@ -1,6 +1,7 @@
 """Everything that a session runs with, resolved from files, variables and options."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import msgspec
 from vibe.core.config.catalog import Catalog
 from vibe.core.config.files import read_toml
 from vibe.core.config.keys import read_dotenv, read_keyring
-from vibe.core.config.layers import Layers
+from vibe.core.config.layers import NAMED_ARRAYS, Layers
 from vibe.core.config.old_names import TOOL_NAMES
 from vibe.core.config.patterns import matches
 from vibe.core.config.places import Places
@@ -23,6 +24,8 @@ from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import AgentConfig
 
 MoreProfiles = Callable[["Settings"], Iterable[Profile]]
+
+_HIDDEN = "[redacted]"
 
 
 def load_settings(
@@ -181,8 +184,12 @@ def _anchored(table: dict[str, Any], project: Path) -> dict[str, Any]:
 
 
 def _without_secrets(value: Any, key: str = "") -> Any:
+    if isinstance(value, str) and key in ("api_base", "url", "otel_endpoint"):
+        return re.sub(r"(?<=://)[^/]*(?=@)|(?<=\?).*", _HIDDEN, value)
     if not isinstance(value, dict):
         return value
     if key in ("extra_headers", "headers", "env", "extra"):
-        return dict.fromkeys(value, "[redacted]")
-    return {name: _without_secrets(item, name) for name, item in value.items()}
+        return dict.fromkeys(value, _HIDDEN)
+    # The keys of these tables are names that the user chose.
+    are_names = key in (*NAMED_ARRAYS, "tools")
+    return {name: _without_secrets(item, "" if are_names else name) for name, item in value.items()}
