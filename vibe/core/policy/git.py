@@ -1,13 +1,14 @@
 """What a git command does to its repository."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from vibe.core.policy.programs import has_option, operands
-from vibe.core.policy.words import Word
+from vibe.core.policy.paths import Use
+from vibe.core.policy.programs import has_option, named_files
+from vibe.core.policy.words import Word, literal
 
 # `local` changes the repository in a plain way, `unusual` in another. `other` has no need to write to it.
 Effect = Literal["reads", "local", "unusual", "pushes", "destroys", "other"]
@@ -33,7 +34,7 @@ _READING_FORMS = {
 # The plain local verbs, each with the options that make it run a program or write somewhere else.
 _LOCAL = dict.fromkeys(("add", "branch", "checkout", "commit", "mv", "reset", "restore", "rm", "stash", "switch"), "")
 _LOCAL |= {"tag": "", "notes": "", "cherry-pick": "--strategy", "revert": "--strategy", "merge": "-s --strategy"}
-_LOCAL |= {"rebase": "-x -s --exec --strategy", "init": "--template --separate-git-dir"}
+_LOCAL |= {"rebase": "-x -s --exec --strategy"}
 _UNUSUAL = {"am", "bisect", "fetch", "pull", "gc", "repack", "submodule", "update-index", "worktree", "sparse-checkout"}
 _DESTROYING = {"filter-branch", "filter-repo", "prune", "reflog", "replace", "update-ref"}
 _DESTROYING_OPTIONS = {
@@ -43,16 +44,27 @@ _DESTROYING_OPTIONS = {
     "checkout": "-B",
     "switch": "-C --force-create",
     "gc": "--prune",
+    "push": "-f -d --force --force-with-lease --delete --mirror --prune --receive-pack --exec",
 }
+_USES_FILES_LIKE = {"add": "cat", "apply": "cat", "diff": "cat", "mv": "mv", "rm": "rm"}
 
 
 class Git(Struct):
-    """`folder` is the value of `-C`."""
+    """`folder` is the value of `-C`. It is `odd` if its options make it do more than its verb says."""
 
     effect: Effect
     verb: str = ""
     arguments: Sequence[Word] = ()
     folder: str = "."
+    odd: bool = True
+
+    @property
+    def changes_repository(self) -> bool:
+        return self.effect not in ("reads", "other")
+
+    def named_files(self) -> Iterator[tuple[Word, Use]]:
+        for word, use in named_files(_USES_FILES_LIKE.get(self.verb, "echo"), self.arguments):
+            yield word if word.text.startswith("/") else Word.join([literal(f"{self.folder}/"), word]), use
 
 
 def read_git(arguments: Sequence[Word]) -> Git:
@@ -70,7 +82,8 @@ def read_git(arguments: Sequence[Word]) -> Git:
     effect = _effect(verb, given)
     if not plain and effect in ("reads", "local"):
         effect = "other" if effect == "reads" else "unusual"
-    return Git(effect, verb, given, folder)
+    usual = "reads" if verb in _READING.split() else "local" if verb in _LOCAL else effect
+    return Git(effect, verb, given, folder, not plain or effect == "destroys" or effect not in (usual, "reads"))
 
 
 def _effect(verb: str, given: Sequence[Word]) -> Effect:
@@ -79,14 +92,14 @@ def _effect(verb: str, given: Sequence[Word]) -> Effect:
         options = given[: next((index for index, word in enumerate(given) if word.text == "--"), len(given))]
         unclear = form and not all(word.known for word in given)
         return "other" if unclear or has_option(options if _ends_options(options) else given, _READING_BUT) else "reads"
+    drops = verb == "stash" and any(not word.known or word.text in ("drop", "clear") for word in given[:1])
+    forces = verb == "push" and any(word.text.startswith(("+", ":")) for word in given)
+    if verb in _DESTROYING or drops or forces or has_option(given, _DESTROYING_OPTIONS.get(verb, "")):
+        return "destroys"
     if verb == "push":
         return "pushes"
-    drops = verb == "stash" and any(not word.known or word.text in ("drop", "clear") for word in given[:1])
-    if verb in _DESTROYING or drops or has_option(given, _DESTROYING_OPTIONS.get(verb, "")):
-        return "destroys"
     if verb in _LOCAL:
-        elsewhere = verb == "init" and [word.text for word in operands(given)] not in ([], ["."], ["main"], ["master"])
-        return "other" if elsewhere else "unusual" if has_option(given, _LOCAL[verb]) else "local"
+        return "unusual" if has_option(given, _LOCAL[verb]) else "local"
     stages = verb == "apply" and has_option(given, "-3 --index --cached --3way")
     return "unusual" if verb in _UNUSUAL or stages else "other"
 

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
+from vibe.core.policy.paths import Use
 from vibe.core.policy.words import Word, literal
-
-# `list` sees names only. `replace` changes the entry in its folder. `any` is what an unknown program may do.
-Use = Literal["list", "read", "write", "replace", "any"]
 
 _NO_FILES = {":", "basename", "date", "dirname", "echo", "false", "id", "nproc", "printenv", "printf", "pwd", "seq"}
 _NO_FILES |= {"sleep", "tr", "true", "type", "uname", "which", "whoami", "command", "exit", "set"}
@@ -72,7 +69,9 @@ def only_inspects(name: str, arguments: Sequence[Word]) -> bool:
         fixed = arguments[:1] if name == "printf" else arguments
         given = "".join(f"\0{word.text}" for word in arguments)
         assigns = name == "printf" and re.search(r"%[^a-zA-Z%\0]*[hjlLtz]*n", given)
-        return all(word.known for word in fixed) and not assigns and bool(re.fullmatch(_PASSIVE_FORMS[name], given, re.S))
+        return (
+            all(word.known for word in fixed) and not assigns and bool(re.fullmatch(_PASSIVE_FORMS[name], given, re.S))
+        )
     if name == "find":
         return not any(word.may_be_option or word.text.startswith(_FIND_ACTIONS) for word in arguments)
     if name == "sed":

@@ -160,7 +160,7 @@ class _Reader:
             else:
                 self.expect(not gap.strip(b" \t") and (gap or index == 0 or child.type in _REDIRECTS))
             if child.type in _REDIRECTS:
-                self.expect(gap or index == 0 or self.source[child.start_byte] in b"<>&")
+                self.expect(gap or index == 0 or self.text(child).startswith(("<", ">", "&")))
                 self.redirect(child, command, following)
             elif child.type == "variable_assignment":
                 self.assignment(child)
@@ -174,7 +174,8 @@ class _Reader:
 
     def redirect(self, node: Node, command: Command, following: list[Node]) -> None:
         if node.type == "heredoc_redirect":
-            return self.heredoc(node, command, following)
+            self.heredoc(node, command, following)
+            return
         operator = ""
         targets: list[Word] = []
         for gap, child in self.spaced(node):
@@ -193,7 +194,6 @@ class _Reader:
                 command.inputs.append(target)
             elif operator != "<<<" and target.text not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
                 command.outputs.append(target)
-        return None
 
     def heredoc(self, node: Node, command: Command, following: list[Node]) -> None:
         line_end, start = node.start_byte, ""
@@ -293,7 +293,7 @@ class _Reader:
                 word = literal(message[3].rstrip("\n"))
             pieces.append(word if word.known else unknown(text, splits="@" in text))
         pieces.append(self.between_quotes(end, node.end_byte - 1))
-        self.expect(self.source[node.start_byte] == self.source[node.end_byte - 1] == ord('"'))
+        self.expect(self.text(node)[:1] == self.text(node)[1:][-1:] == '"')
         return Word.join(pieces)
 
     def between_quotes(self, start: int, end: int) -> Word:

@@ -5,13 +5,15 @@ from typing import Literal
 from vibe.protocol.methods import Method, Params
 from vibe.protocol.wire import Wire
 
+Lasting = Literal["conversation", "project", "everywhere"]
+
 
 class SavedGrant(Wire):
     """`project` is the folder of a grant for one project. `holder` is the hook or MCP server that it was given to."""
 
     id: str
     label: str
-    scope: Literal["conversation", "project", "everywhere"]
+    scope: Lasting
     project: str | None = None
     holder: str | None = None
 

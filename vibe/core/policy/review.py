@@ -1,0 +1,90 @@
+"""What the rules for paths, commands and hosts have in common while they look at one call."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from vibe.core.config.patterns import matches
+from vibe.core.policy.grants import Grant, Kind
+from vibe.core.policy.ruling import Findings, Question
+
+if TYPE_CHECKING:
+    from vibe.core.config.settings import Settings
+    from vibe.core.sandbox.sandbox import Sandbox
+    from vibe.core.workspace.workspace import Workspace
+
+
+class Review:
+    def __init__(
+        self,
+        settings: "Settings",
+        workspace: "Workspace",
+        sandbox: "Sandbox",
+        tool_name: str,
+        grants: list[Grant],
+        findings: Findings,
+    ) -> None:
+        self.settings = settings
+        self.workspace = workspace
+        self.sandbox = sandbox
+        self.tool_name = tool_name
+        self.tool = settings.tool(tool_name)
+        self.findings = findings
+        self.mode = "auto-approve" if settings.auto_approve else settings.profile.mode
+        self._grants = grants
+
+    def granted(self, *kinds: Kind) -> list[str]:
+        return [grant.value for grant in self._grants if grant.kind in kinds]
+
+    def give(self, **access: Any) -> None:
+        self.findings.access = replace(self.findings.access, **access)
+
+    def ask(self, question: Question) -> None:
+        # A question that the user's own `permission` demands is no routine for a hook to answer.
+        self.findings.questions.append(replace(question, routine=False) if self.tool.permission else question)
+
+    def ask_unless_granted(self, question: Question) -> None:
+        if question.grant and question.grant.value in self.granted(question.grant.kind):
+            self.findings.source = "grant"
+        else:
+            self.ask(question)
+
+    def refuse(self, reason: str) -> None:
+        self.findings.refusals.append(reason)
+
+    def refuse_by_config(self, key: str, entry: str) -> None:
+        self.refuse(f"The configuration forbids this: `{key}` under [tools.{self.tool_name}] has {entry!r}.")
+
+    def refuse_in_plan(self, action: str) -> None:
+        self.refuse(f"The {self.settings.profile.name} profile does not allow {action}. Describe the change instead.")
+
+    def runs_unasked(self, *modes: str) -> bool:
+        """Whether the tool's `permission`, or else the profile, lets its ordinary work through."""
+        if self.mode == "auto-approve":
+            self.findings.source = "bypass"
+            return True
+        return self.tool.permission == "always" or (self.tool.permission is None and self.mode in modes)
+
+    def rule_on_tool(self) -> None:
+        """A tool that declares no need of its own asks only if the configuration says so."""
+        if self.tool.permission == "never":
+            self.refuse_by_config("permission", "never")
+        elif not self.runs_unasked(self.mode):
+            reason, grant = f"The configuration has {self.tool_name} ask first.", Grant("tool", self.tool_name)
+            self.ask_unless_granted(Question(reason, self.tool_name, grant, "--auto-approve"))
+
+    def rule_on_call(self, name: str) -> None:
+        if self.tool.permission == "never":
+            self.refuse_by_config("permission", "never")
+        elif not self.runs_unasked():
+            reason = f"What {name} does cannot be checked beforehand."
+            self.ask_unless_granted(Question(reason, name, Grant("tool", name), "--auto-approve"))
+
+    def rule_on_subagent(self, agent: str) -> None:
+        if entry := next((one for one in self.tool.denylist if matches(agent, [one])), None):
+            self.refuse_by_config("denylist", entry)
+        elif self.tool.permission == "never":
+            self.refuse_by_config("permission", "never")
+        elif not matches(agent, self.tool.allowlist) and not self.runs_unasked("plan", "contained"):
+            reason = f"Subagents ask first in the {self.settings.profile.name} profile."
+            self.ask_unless_granted(Question(reason, agent, Grant("agent", agent), "--auto-approve", routine=True))
