@@ -19,12 +19,26 @@ class Family:
     def __init__(self, mark: int, leader: int) -> None:
         self._mark = mark
         self._leader = leader
+        self._children = ""
 
-    def adopt(self, pid: int) -> None:
-        if sys.platform == "linux":
-            resource.prlimit(pid, RLIMIT_LOCKS, (self._mark, resource.RLIM_INFINITY))
+    def adopt(self, gate: int, confined: bool) -> int:
+        """Marks the first process, and returns its parent. When confined, that parent inherits every orphan."""
+        assert sys.platform == "linux"
+        resource.prlimit(gate, RLIMIT_LOCKS, (self._mark, resource.RLIM_INFINITY))
+        with open(f"/proc/{gate}/stat", "rb") as file:
+            keeper = int(file.read().rpartition(b")")[2].split()[1])
+        if confined:
+            self._children = f"/proc/{keeper}/task/{keeper}/children"
+            resource.prlimit(gate, resource.RLIMIT_CORE, (0, 0))
+            # If memory runs out faster than it is checked, the kernel should pick a command and not the user's editor.
+            with suppress(OSError), open(f"/proc/{gate}/oom_score_adj", "wb", 0) as file:
+                file.write(b"900")
+        return keeper
 
     def members(self) -> list[int]:
+        with suppress(OSError), open(self._children, "rb", 0) as children:
+            if not children.read(1):
+                return []
         if sys.platform == "linux":
             return [pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if self._includes(pid)]
         listed = subprocess.run(["/usr/bin/pgrep", "-g", str(self._leader)], capture_output=True).stdout
@@ -33,6 +47,7 @@ class Family:
     def kill(self) -> None:
         with suppress(OSError):
             os.killpg(self._leader, signal.SIGKILL)
+        self._children = ""
         signalled: set[int] = set()
         while fresh := set(self.members()) - signalled:
             signalled |= fresh

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from shlex import quote
 
 from vibe.core.sandbox.family import MARKS_PER_CONVERSATION
@@ -25,7 +26,12 @@ rm -rf "$2" || { chmod -R u+rwx "$2"; rm -rf "$2"; }
 
 
 class Janitor:
-    def __init__(self, scratch: os.PathLike[str]) -> None:
+    """Owns the conversation's scratch folder, and removes it at the end."""
+
+    def __init__(self, scratch: Path) -> None:
+        scratch.mkdir(0o700)
+        self.tmp = scratch / "tmp"
+        self.tmp.mkdir()
         self._prefix = 10**10 + int.from_bytes(os.urandom(5)) % (8 * 10**10)
         self._issued = 0
         self._shell = subprocess.Popen(
@@ -46,7 +52,7 @@ class Janitor:
     def bequeath(self, commands: Iterable[Iterable[str]]) -> None:
         """Replaces the commands that run if the agent dies."""
         assert self._shell.stdin
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError, ValueError):
             self._shell.stdin.write(as_line("; ".join(" ".join(map(quote, words)) for words in commands)))
 
     async def finish(self) -> None:

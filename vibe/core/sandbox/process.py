@@ -12,27 +12,13 @@ from contextlib import suppress
 
 from vibe.core.sandbox import scripts
 from vibe.core.sandbox.family import Family, command_line
-from vibe.protocol.errors import VibeError
 
 KILLED = 137
 _LINE_LIMIT = 1 << 20
+_MAX_EVENTS = 10
 
 # Starts a keeper from its command line, its socket and the descriptors that it inherits.
 Starter = Callable[[list[str], int, Sequence[int]], subprocess.Popen[bytes]]
-
-
-def start_unconfined(argv: list[str], control: int, inherited: Sequence[int]) -> subprocess.Popen[bytes]:
-    """What every back end ends in. The environment is empty, since this runs outside the boundary."""
-    return subprocess.Popen(
-        argv,
-        stdin=control,
-        stdout=subprocess.DEVNULL,
-        stderr=control,
-        pass_fds=inherited,
-        cwd="/",
-        env={},
-        start_new_session=True,
-    )
 
 
 class Process:
@@ -40,9 +26,9 @@ class Process:
         self.stdin: asyncio.StreamWriter | None = None
         self.stdout = asyncio.StreamReader(_LINE_LIMIT)
         self.stderr = asyncio.StreamReader(_LINE_LIMIT)
-        self.pid = 0
-        # What the boundary did to this process, in words for the model.
-        self.events: list[str] = []
+        # As the host numbers it. Under a back end, `keeper` is the program that started this one.
+        self.keeper_pid = 0
+        self._events: list[str] = []
         self.explain: Callable[[str], list[str]] = lambda output_tail: []
         self._exit: asyncio.Task[int] | None = None
         self._transports: list[asyncio.BaseTransport] = []
@@ -82,14 +68,18 @@ class Process:
 
     async def notes(self, output_tail: str) -> list[str]:
         """What the sandbox denied or restored since the last call, in words for the model."""
-        events, self.events[:] = list(dict.fromkeys(self.events)), []
+        events, self._events = self._events, []
         return events + self.explain(output_tail)
+
+    def tell(self, event: str) -> None:
+        if event not in self._events and len(self._events) < _MAX_EVENTS:
+            self._events.append(event)
 
     @property
     def exited(self) -> bool:
         return bool(self._exit and self._exit.done())
 
-    async def greet(self, variables: Mapping[str, str]) -> None:
+    async def greet(self, variables: Mapping[str, str], confined: bool) -> None:
         """Waits until the gate is inside the boundary, and hands it its environment."""
         loop = asyncio.get_running_loop()
         for pipe, reader in zip(self._pipes[1:], (self.stdout, self.stderr), strict=True):
@@ -99,9 +89,9 @@ class Process:
         said, credentials, *_ = self._control.recvmsg(4096, socket.CMSG_SPACE(12))
         if said != b"\n":
             reason = said.decode(errors="replace").strip() or "it ended without a word"
-            raise VibeError("internal_error", f"The sandbox could not start: {reason}")
-        self.pid = struct.unpack("3i", credentials[0][2])[0] if credentials else self.keeper.pid
-        self.family.adopt(self.pid)
+            raise OSError(reason)
+        if credentials:
+            self.keeper_pid = self.family.adopt(struct.unpack("3i", credentials[0][2])[0], confined)
         await loop.sock_sendall(self._control, scripts.as_line(scripts.exports(variables)))
 
     async def run(self, order: bytes, stdin: bool, afterwards: Callable[[], Awaitable[None]]) -> None:
@@ -109,7 +99,6 @@ class Process:
         if stdin:
             protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
             transport, _ = await loop.connect_write_pipe(lambda: protocol, self._pipes[0])
-            self._transports.append(transport)
             self.stdin = asyncio.StreamWriter(transport, protocol, None, loop)
         self._exit = loop.create_task(self._status(afterwards))
         with suppress(ConnectionError):
@@ -118,9 +107,11 @@ class Process:
     async def end(self) -> None:
         """Kills what is left and frees what the process holds. Output that was not read yet stays readable."""
         self.kill()
+        self.keeper.wait()
         if self._exit:
             await asyncio.wait([self._exit])
-        self.keeper.wait()
+        else:
+            self.close_streams()
         self._control.close()
         if self.stdin:
             self.stdin.close()
@@ -130,6 +121,8 @@ class Process:
     def close_streams(self) -> None:
         for transport in self._transports:
             transport.close()
+        for pipe in self._pipes[len(self._transports) + 1 :]:
+            pipe.close()
 
     async def _status(self, afterwards: Callable[[], Awaitable[None]]) -> int:
         said = b""

@@ -1,21 +1,36 @@
-"""One conversation's sandbox. Every process that runs for the model, a hook or a server starts here."""
+"""One conversation's sandbox. Every process that runs for the model, a hook or a server starts here.
+
+This module is on the start-up path, so all the machinery is imported on first use.
+"""
 
 from __future__ import annotations
 
+import asyncio
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vibe.core.needs import Access, Connects
 from vibe.core.sandbox.tier import Tier
+from vibe.protocol.errors import VibeError
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
+    from vibe.core.sandbox.boundary import Boundary
     from vibe.core.sandbox.janitor import Janitor
+    from vibe.core.sandbox.plan import Plan
     from vibe.core.sandbox.process import Process
+    from vibe.core.sandbox.runner import Runner
+    from vibe.core.sandbox.site import Site
     from vibe.core.workspace.workspace import Workspace
+
+# Before the first command, a reply that needs none is given time to end the run. Later, only the request is.
+_FIRST_PREPARATION_AFTER_S, _PREPARATION_AFTER_S = 0.3, 0.003
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
 class Sandbox:
@@ -28,44 +43,88 @@ class Sandbox:
     ) -> None:
         self.settings = settings
         self.workspace = workspace
-        self._exported: dict[str, str] = {}
-        self._processes: list[Process] = []
-        self._janitor: Janitor | None = None
+        self.may_connect = may_connect
+        self.warn = warn
+        self.exported: dict[str, str] = {}
+        self.appended_path: list[Path] = []
+        self._scratch = Path(os.path.realpath("/tmp"), f"vibe-{os.urandom(6).hex()}")
+        self._tier = Tier("off") if settings.options.no_sandbox else None
+        self._runner: Runner | None = None
+        self._preparing: asyncio.Task[None] | None = None
+        self._closed = False
 
     async def tier(self) -> Tier:
-        return Tier("off" if self.settings.options.no_sandbox else "none")
+        return self._chosen_tier()
 
     @cached_property
-    def tmp(self) -> Path:
-        """The conversation's private /tmp, made on first use. Processes can reach it by this path too."""
+    def janitor(self) -> Janitor:
         from vibe.core.sandbox.janitor import Janitor
 
-        folder = Path(f"/tmp/vibe-{os.urandom(6).hex()}").resolve()
-        folder.mkdir(0o700)
-        self._janitor = Janitor(folder)
-        return folder
+        self._require_open()
+        return Janitor(self._scratch)
+
+    @property
+    def tmp(self) -> Path:
+        """The conversation's private /tmp, made on first use. Processes can reach it by this path too."""
+        return self.janitor.tmp
+
+    @cached_property
+    def site(self) -> Site:
+        from vibe.core.sandbox.site import Site
+        from vibe.core.workspace.git import safe_path
+
+        return Site(self.settings, self.tmp, safe_path(self.settings.environ, self.workspace.covered_roots))
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        from vibe.core.sandbox.boundary import Boundary
+
+        return Boundary(self)
 
     def host_path(self, path: Path) -> Path:
-        """Where the file is that a confined command knows as `path`. Call it before resolving links."""
-        return path
+        """Where the file is that a confined command knows as `path`. Call it before resolving links.
+
+        What only the host's /tmp holds keeps its path: it is outside the workspace, and can be granted.
+        """
+        path = Path(os.path.normpath(path)) if path.parts[:2] == ("/", "tmp") else path
+        if path.parts[:2] != ("/", "tmp") or self.workspace.contains(path) or path.is_relative_to(self._scratch):
+            return path
+        if self._chosen_tier().name != "bubblewrap":
+            return path
+        private, top = self.tmp.joinpath(*path.parts[2:]), Path(*path.parts[:3])
+        # An empty one may be just a mount point.
+        is_own = private.is_file() and (private.stat().st_size > 0 or not path.exists())
+        return path if len(path.parts) > 2 and os.path.lexists(top) and not is_own else private
 
     def readable(self, path: Path) -> bool:
         """Whether commands can read this resolved path outside the workspace without a grant."""
-        return path.is_relative_to("/usr") or self.writable(path)
+        return self.writable(path) or self._outside.mode(str(path)) == "read"
 
     def writable(self, path: Path) -> bool:
         """Whether commands can write this resolved path outside the workspace without a grant."""
-        return path == Path(os.devnull) or (self._janitor is not None and path.is_relative_to(self.tmp))
+        own = str(path) in _DEVICES or path.is_relative_to(self._scratch / "tmp")
+        return own or self._outside.mode(str(path)) == "write"
 
     def export(self, variables: Mapping[str, str], path: Sequence[Path] = ()) -> None:
         """Sets variables for later confined processes, and appends folders to their PATH."""
-        self._exported |= variables
+        self.exported |= {name: value for name, value in variables.items() if name.isascii() and name.isidentifier()}
+        self.appended_path += [folder for folder in path if folder not in self.appended_path]
 
     def accept(self, path: Path) -> None:
-        """Says that the user approved a write to this protected file, so it is not taken for a background job's."""
+        """Announces the agent's own write, so that a protected file is not taken for a background job's doing."""
+        if self._runner:
+            self._runner.watchman.accept(path)
 
     def prepare(self) -> None:
         """Sets up the next command's sandbox in the background."""
+
+        async def later() -> None:
+            await asyncio.sleep(_PREPARATION_AFTER_S if self._runner else _FIRST_PREPARATION_AFTER_S)
+            await self._running().prepare()
+
+        if not self._closed and (self._preparing is None or self._preparing.done() or not self._runner):
+            self._stop_waiting()
+            self._preparing = asyncio.create_task(later())
 
     async def spawn(
         self,
@@ -77,12 +136,13 @@ class Sandbox:
         stdin: bool = False,
         merge_stderr: bool = False,
         cache: str = "commands",
+        server: bool = False,
     ) -> Process:
-        """`cache` names a package cache of the project's. A process that holds secrets should have its own."""
-        import shlex
+        """`cache` names one of the project's package caches. A process that holds secrets should have its own.
 
-        command = "exec " + shlex.join(argv)
-        return await self.shell(command, access=access, cwd=cwd, env=env, stdin=stdin, merge_stderr=merge_stderr)
+        A `server` runs while the user works, so protected names that appear are blamed on it only within `watching`.
+        """
+        return await self._run(f"exec {shlex.join(argv)}", access, cwd, env, stdin, merge_stderr, cache, not server)
 
     async def shell(
         self,
@@ -95,25 +155,77 @@ class Sandbox:
         merge_stderr: bool = False,
         cache: str = "commands",
     ) -> Process:
-        from vibe.core.sandbox import environment, scripts
-        from vibe.core.sandbox.process import Process, start_unconfined
+        return await self._run(command, access, cwd, env, stdin, merge_stderr, cache, True)
 
-        async def nothing() -> None:
-            pass
+    @asynccontextmanager
+    async def watching(self, access: Access) -> AsyncIterator[None]:
+        """Goes around a call to a server."""
+        watchman, call = self._running().watchman, object()
+        if self._chosen_tier().confines:
+            await watchman.enter(call, access)
+        try:
+            yield
+        finally:
+            await watchman.review(leaving=call)
 
-        settings = self.settings
-        variables = {**self._exported, **environment.granted(settings.variables, access.env), **env}
-        order = scripts.order(command, cwd or settings.cwd, variables, stdin=stdin, merge_stderr=merge_stderr)
-        assert self.tmp and self._janitor
-        self._processes.append(process := Process(start_unconfined, self._janitor.new_mark()))
-        await process.greet(environment.inherited(settings.environ, settings.roots, confined=False))
-        await process.run(order, stdin, nothing)
-        return process
+    async def open_port(self, port: int) -> None:
+        """Lets the user reach a server inside the sandbox, at the same port of their own loopback."""
+        if self._chosen_tier().confines:
+            await (await self._running().launcher.network(frozenset())).open_port(port)
 
     async def close(self) -> None:
-        while self._processes:
-            await (process := self._processes.pop()).end()
-            process.close_streams()
-        if janitor := self._janitor:
-            self._janitor = None
-            await janitor.finish()
+        self._stop_waiting()
+        if self._preparing and self._runner:
+            await asyncio.wait([self._preparing])
+        if self._runner and not self._closed:
+            await self._runner.close()
+        self._closed = True
+        if "janitor" in vars(self):
+            await self.janitor.finish()
+
+    async def _run(
+        self,
+        command: str,
+        access: Access,
+        cwd: Path | None,
+        env: Mapping[str, str],
+        stdin: bool,
+        merge_stderr: bool,
+        cache: str,
+        watched: bool,
+    ) -> Process:
+        from vibe.core.sandbox.launcher import Shape
+
+        self._stop_waiting()
+        shape = Shape(access, "".join(letter if letter.isalnum() else "-" for letter in cache))
+        return await self._running().run(command, shape, cwd or self.settings.cwd, env, stdin, merge_stderr, watched)
+
+    def _stop_waiting(self) -> None:
+        if self._preparing and not self._runner:
+            self._preparing.cancel()
+            self._preparing = None
+
+    def _running(self) -> Runner:
+        from vibe.core.sandbox.runner import Runner
+
+        self._require_open()
+        self._runner = self._runner or Runner(self, self._chosen_tier())
+        return self._runner
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise VibeError("conflict", "The conversation has ended, so nothing can run in it")
+
+    def _chosen_tier(self) -> Tier:
+        """Blocks for some 50 ms once after a restart of the machine, and is a look-up from then on."""
+        if self._tier is None:
+            from vibe.core.sandbox.selftest import choose
+
+            self._tier = tier = choose(self.settings, lambda: self.site)
+            if tier.failures or not tier.confines:
+                self.warn(f"{tier.summary}. `vibe doctor` says what that means and how to get a stronger one.")
+        return self._tier
+
+    @cached_property
+    def _outside(self) -> Plan:
+        return self.boundary.outside()

@@ -6,7 +6,7 @@ agent over one socket, which the command does not inherit.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from shlex import quote
 
@@ -41,6 +41,11 @@ def exports(variables: Mapping[str, str]) -> str:
 def order(command: str, cwd: Path, variables: Mapping[str, str], *, stdin: bool, merge_stderr: bool) -> bytes:
     streams = ("" if stdin else "exec </dev/null; ") + ("exec 2>&1; " if merge_stderr else "")
     return as_line(f"{streams}cd {quote(str(cwd))} || exit 126; {exports(variables)}eval {quote(command)}")
+
+
+def path_suffix(folders: Sequence[Path]) -> bytes:
+    """Goes in front of an order."""
+    return b"".join(as_line(f'PATH="$PATH":{quote(str(folder))}; ')[:-1] for folder in folders)
 
 
 def as_line(script: str) -> bytes:

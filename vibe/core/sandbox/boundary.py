@@ -1,0 +1,80 @@
+"""The boundary of one conversation: from settings, the workspace and a call's access to a plan and an environment."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vibe.core.config.saving import make_private_dir
+from vibe.core.needs import Access
+from vibe.core.sandbox import environment, repository
+from vibe.core.sandbox.plan import Plan, Wish
+from vibe.core.sandbox.toolchains import HOME_SECRETS, ROOT_SECRETS, Toolchains
+from vibe.core.workspace.git import git_dirs
+from vibe.core.workspace.workspace import Guarded
+
+if TYPE_CHECKING:
+    from vibe.core.sandbox.sandbox import Sandbox
+
+
+class Boundary:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._settings = settings = sandbox.settings
+        self._workspace = sandbox.workspace
+        self._inherited = environment.inherited(settings.environ, self._workspace.covered_roots, confined=True)
+        self._toolchains = Toolchains(self._inherited, settings.user_home, settings.roots)
+        self._caches = settings.project_state / "caches"
+
+    def outside(self) -> Plan:
+        """What holds outside the workspace with no grant. Working it out starts nothing."""
+        return Plan(self._defaults(self._caches / "commands"))
+
+    def plan(self, access: Access, cache: str, guarded: Guarded) -> Plan:
+        """May run git, so it belongs in a thread."""
+        workspace, own_cache = self._workspace, self._caches / cache
+        make_private_dir(own_cache)
+        wishes = self._defaults(own_cache)
+        checkouts, untracked = self._checkouts
+        shown_git_dirs = [folder for checkout in checkouts for folder in git_dirs(checkout)]
+        self._git_settings.hide(guarded.masked | untracked)
+        wishes["read"] += [*checkouts, *shown_git_dirs]
+        wishes["write"] = list(workspace.covered_roots if access.workspace_writable else ())
+        wishes["protected"], wishes["uncovered"] = [*guarded.protected], [*guarded.uncovered]
+        wishes["hidden"] += [*guarded.masked, *untracked]
+        wishes["granted read"] += [*workspace.roots, *workspace.shared, *access.read, self._git_settings.folder]
+        wishes["granted write"] += [*access.write, self._sandbox.tmp]
+        if access.git_writable:
+            nested = [path for path in guarded.protected if path.name == ".git" and path.is_dir()]
+            repositories = [*shown_git_dirs, *nested]
+            wishes["granted write"] += [*repositories, *repository.tracked(workspace.git, guarded.protected)]
+            wishes["protected"] += [file for folder in repositories for file in repository.control_files(folder)]
+        return Plan(wishes, self._toolchains.links)
+
+    def variables(self, cache: str) -> dict[str, str]:
+        variables = self._inherited | environment.cache_variables(self._caches / cache)
+        return variables | {"GIT_CONFIG_GLOBAL": str(self._git_settings.folder / "config")}
+
+    def _defaults(self, cache: Path) -> dict[Wish, list[Path | str]]:
+        settings, config = self._settings, self._settings.config.sandbox
+        secrets = [*(settings.user_home / name for name in HOME_SECRETS), *(ROOT_SECRETS if os.getuid() == 0 else ())]
+        return {
+            "read": [*self._toolchains.paths],
+            "hidden": [settings.home, os.path.realpath(settings.sessions_dir), "/run", *secrets],
+            "granted read": [*map(settings.expand, config.read)],
+            "granted write": [*map(settings.expand, config.write), cache],
+        }
+
+    @cached_property
+    def _checkouts(self) -> tuple[list[Path], frozenset[Path]]:
+        roots, home = self._workspace.roots, self._settings.user_home
+        found = list(filter(None, (repository.surroundings(self._workspace.git, root, home) for root in roots)))
+        untracked = frozenset(path for _, paths in found for path in paths if not self._workspace.contains(path))
+        return [checkout for checkout, _ in found], untracked
+
+    @cached_property
+    def _git_settings(self) -> repository.GitSettings:
+        folder = self._sandbox.tmp.parent / "git"
+        return repository.GitSettings(self._workspace.git, self._settings.cwd, self._settings.user_home, folder)

@@ -1,0 +1,97 @@
+"""The full sandbox on Linux: new namespaces, and a file system made of mounts."""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vibe.core.sandbox import seccomp
+from vibe.core.sandbox.cell import Cell
+from vibe.core.sandbox.namespace import HELPER, Namespace
+from vibe.core.sandbox.plan import Mode, Plan
+
+_ISOLATION = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+_ISOLATION += ["--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"]
+
+
+class Bubblewrap(Cell):
+    network_class = Namespace
+
+    def start(
+        self, argv: list[str], control: int, inherited: Sequence[int], confine: Callable[[], None] | None = None
+    ) -> subprocess.Popen[bytes]:
+        assert isinstance(self.network, Namespace)
+        self.variables["TMPDIR"] = "/tmp"
+        program, feed = os.pipe()
+        with open(program, "rb"):
+            with open(feed, "wb") as writer:
+                writer.write(seccomp.program(supervised=False))
+            bwrap = [self.site.program("bwrap"), *_ISOLATION, "--seccomp", str(program)]
+            argv = [*self.network.entering(), *bwrap, *self._mounts(), "--", *argv]
+            return super().start(argv, control, [*inherited, program])
+
+    def holds(self, keeper: int) -> bool:
+        return all(_in_force(keeper, path, mode) for path, mode in self.plan.rules.items())
+
+    async def mend(self, keeper: int, plan: Plan) -> bool:
+        """When a guarded file is replaced from outside, as editors do, the kernel drops the mount that guarded it."""
+        guards = {path: plan.rules[path] for path in plan.having("protected", "uncovered", "hidden")}
+
+        def broken() -> list[str]:
+            return [path for path, mode in guards.items() if not _in_force(keeper, path, mode) and os.path.exists(path)]
+
+        self.plan = plan
+        if pairs := [side for path in broken() for side in (os.devnull if guards[path] == "hidden" else path, path)]:
+            await asyncio.to_thread(
+                subprocess.run, [*HELPER, "mount", str(keeper), *pairs], capture_output=True, env={}
+            )
+        return not (pairs and broken())
+
+    def _mounts(self) -> list[str]:
+        home, rules = str(self.site.home), self.plan.rules
+        mounts = [("/proc", "--proc"), ("/dev", "--dev"), ("/tmp", "--bind", str(self.site.tmp))]
+        if self.plan.mode(home) is None and home not in ("/", "/tmp") and os.path.isdir(home):
+            mounts.append((home, "--tmpfs"))
+        empty = [*self._scaffolding(), *filter(os.path.isdir, self.plan.having("hidden"))]
+        mounts += [(path, "--tmpfs") for path in empty]
+        for path, mode in rules.items():
+            if mode == "write":
+                mounts.append((path, "--dev-bind" if path.startswith("/dev/") else "--bind", path))
+            elif path not in empty:
+                mounts.append((path, "--ro-bind", os.devnull if mode == "hidden" else path))
+        mounts += [(link, "--symlink", target) for link, target in self.plan.links.items()]
+        mounts.sort(key=lambda mount: len(mount[0]))
+        mounts += [(path, "--remount-ro") for path in (*empty, *(() if "/" in rules else ("/",)))]
+        return [word for path, *how in mounts for word in (*how, path)]
+
+    def _scaffolding(self) -> set[str]:
+        """Folders in /tmp and home that only lead to a mount. They are read-only, or a write there would vanish."""
+        found = set()
+        for path in map(Path, (*self.plan.rules, *self.plan.links, str(self.site.home))):
+            for base in (Path("/tmp"), self.site.home):
+                if base not in path.parents:
+                    continue
+                top, *rest = path.relative_to(base).parts
+                if base != self.site.home:
+                    self._clear_mount_point(self.site.tmp / top)
+                if rest and not (base == self.site.home and top[0] == ".") and not self.plan.mode(str(base / top)):
+                    found.add(str(base / top))
+        return found - {str(self.site.home)}
+
+    @staticmethod
+    def _clear_mount_point(point: Path) -> None:
+        # An earlier command may have left a link there, to steer the mount.
+        if point.is_symlink():
+            point.unlink()
+
+
+def _in_force(keeper: int, path: str, mode: Mode) -> bool:
+    inside = f"/proc/{keeper}/root{path}"
+    with suppress(OSError):
+        is_real = os.path.samestat(os.lstat(inside), os.lstat(path))
+        if mode == "hidden":
+            return not is_real
+        return is_real and (mode == "write" or bool(os.statvfs(inside).f_flag & os.ST_RDONLY))
+    return False

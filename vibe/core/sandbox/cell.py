@@ -1,0 +1,71 @@
+"""What a back end provides: a network for the conversation, and a cell for each process."""
+
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from vibe.core.sandbox.plan import Plan
+from vibe.core.sandbox.site import Site
+
+if TYPE_CHECKING:
+    from vibe.core.sandbox.network import Network
+
+
+class Cell:
+    """Confines one process by a plan. This base class confines nothing."""
+
+    network_class: ClassVar["type[Network]"]
+    # Whether the back end can keep part of a writable folder read-only. If not, that part is compared and restored.
+    protects_parts = True
+
+    def __init__(self, site: Site, plan: Plan, network: "Network | None") -> None:
+        self.site = site
+        self.plan = plan
+        self.network = network
+        self.variables: dict[str, str] = {}
+        self._home: Path | None = None
+
+    def start(
+        self, argv: list[str], control: int, inherited: Sequence[int], confine: Callable[[], None] | None = None
+    ) -> subprocess.Popen[bytes]:
+        """The environment is empty, so that none of the project's variables acts outside the boundary."""
+        return subprocess.Popen(
+            argv,
+            stdin=control,
+            stdout=subprocess.DEVNULL,
+            stderr=control,
+            pass_fds=inherited,
+            cwd="/",
+            env={},
+            start_new_session=True,
+            preexec_fn=confine,
+        )
+
+    def holds(self, keeper: int) -> bool:
+        """Whether the plan is in force right now, with files as they are."""
+        return True
+
+    async def mend(self, keeper: int, plan: Plan) -> bool:
+        """Brings a running process under a newer plan's guards. If that fails, it must be ended."""
+        return True
+
+    def close(self) -> None:
+        if self._home:
+            import shutil
+
+            shutil.rmtree(self._home, ignore_errors=True)
+
+    def stand_in_home(self) -> str:
+        """An empty home with links to what may be seen of the real one, where no mount can replace that."""
+        self._home = home = self.site.tmp.parent / f"home-{os.urandom(4).hex()}"
+        home.mkdir()
+        known = map(Path, (*self.plan.having("read", "write"), *self.plan.links))
+        for path in known:
+            if self.site.home in path.parents and self.plan.mode(str(path.parent)) is None:
+                (link := home / path.relative_to(self.site.home)).parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(path)
+        seen_whole = self.plan.mode(str(self.site.home)) is not None
+        self.variables |= {"HOME": str(self.site.home if seen_whole else home), "TMPDIR": str(self.site.tmp)}
+        return str(home)

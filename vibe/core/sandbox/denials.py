@@ -1,0 +1,56 @@
+"""Names the rule behind an error in a command's output, and the narrowest way to get past it."""
+
+import os
+import re
+from pathlib import Path
+
+from vibe.core.sandbox.plan import Plan
+
+_REFUSED = r"(?i)read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES"
+_MISSING = r"(?i)no such file|ENOENT|not found"
+_OFFLINE = r"(?i)network is unreachable|failure in name resolution|could not resolve host|EAI_AGAIN"
+_ASK = "Run the command again with that path as a plain argument, and the user is asked for it."
+_MAX_NOTES = 3
+
+
+def explain(plan: Plan, cwd: Path, home: Path, protects_parts: bool, output: str) -> list[str]:
+    notes = []
+    for line in output[-8000:].splitlines():
+        refused = bool(re.search(_REFUSED, line))
+        if refused or re.search(_MISSING, line):
+            for word in re.findall(r"[~\w./@+-]*[./][\w./@+-]+|(?<=['\"])[\w.-]+(?=['\"])|[\w.-]+(?=: P)", line[:500]):
+                path = os.path.normpath(cwd / re.sub("^~(?=/)", lambda _: str(home), word))
+                notes.append(_rule(path, plan, refused, protects_parts))
+        if re.search(_OFFLINE, line):
+            notes.append(
+                "The sandbox's only way out is the HTTP proxy in $HTTPS_PROXY, which asks the user for each host. "
+                "A program that cannot use it, such as ssh, has to run outside the sandbox."
+            )
+    return list(dict.fromkeys(filter(None, notes)))[:_MAX_NOTES]
+
+
+def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | None:
+    rule, mode = plan.rule_for(path), plan.mode(path)
+    if mode is None:
+        if path.startswith(("/proc/", "/dev/")) or not os.path.exists(os.path.dirname(path) if refused else path):
+            return None
+        return f"The sandbox hides {path}, which is outside the workspace. {_ASK}"
+    if mode == "hidden":
+        return f"The sandbox hides {rule}, which may hold secrets. {_ASK}"
+    if not refused:
+        return None
+    if mode == "protected" and "/.git/" in f"{rule}/":
+        return (
+            f"The sandbox keeps {rule} read-only. Run git as a command of its own, with plain verbs such as add or "
+            "commit. Its hooks and config change only if the user approves."
+        )
+    if mode != "write":
+        why = {"protected": "it is protected", "uncovered": "undo could not restore it"}.get(mode)
+        return f"The sandbox keeps {rule if why else path} read-only{f', as {why}' if why else ''}. {_ASK}"
+    holes = [hole for hole in plan.having("hidden", "uncovered") if plan.mode(os.path.dirname(hole)) == "write"]
+    if holes and not protects_parts:
+        return (
+            f"To guard {holes[0]}, this reduced sandbox can only use what was beside it when the command started. "
+            "If the command made what it was then denied, run it again."
+        )
+    return None

@@ -1,0 +1,176 @@
+"""Builds sandboxes, and keeps one built ahead of the next command."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from vibe.core.needs import Access
+from vibe.core.sandbox import environment, hardlinks, selftest
+from vibe.core.sandbox.cell import Cell
+from vibe.core.sandbox.plan import Plan
+from vibe.core.sandbox.process import Process
+from vibe.protocol.errors import VibeError
+
+if TYPE_CHECKING:
+    from vibe.core.sandbox.network import Network
+    from vibe.core.sandbox.sandbox import Sandbox
+    from vibe.core.workspace.workspace import Guarded
+
+_ATTEMPTS = 3
+
+
+class Shape(Struct, frozen=True):
+    """All that a sandbox is built from, besides the state of the workspace."""
+
+    access: Access
+    cache: str = "commands"
+
+
+class Launch(Struct, eq=False):
+    """`basis` is the state of the workspace that `cell` was planned for."""
+
+    shape: Shape
+    basis: object
+    cell: Cell
+    process: Process
+
+    async def end(self) -> None:
+        await self.process.end()
+        self.cell.close()
+
+
+class Launcher:
+    def __init__(self, sandbox: Sandbox, report: Callable[[frozenset[str], str], None]) -> None:
+        self._sandbox = sandbox
+        self._report = report
+        self._networks: dict[frozenset[str], Network] = {}
+        self._connecting = asyncio.Lock()
+        self._planning = asyncio.Lock()
+        self._next: tuple[Shape, asyncio.Task[Launch]] | None = None
+        self._last_plan: tuple[object, Plan] | None = None
+
+    async def prepare(self, shape: Shape) -> None:
+        """A failure is left for the command that meets it."""
+        with suppress(VibeError):
+            if self._next:
+                wanted, building = prepared = self._next
+                await asyncio.wait([building])
+                fit = wanted == shape and not building.exception() and await self._is_current(building.result())
+                if fit or self._next is not prepared:
+                    return
+                await self.drop_prepared()
+            self._next = self._next or (shape, asyncio.create_task(self._build(shape)))
+
+    async def take(self, shape: Shape) -> Launch:
+        """A process that waits for its command, behind a boundary that was confirmed just now."""
+        for _ in range(_ATTEMPTS):
+            if self._next and self._next[0] == shape:
+                building, self._next = self._next[1], None
+            else:
+                building = asyncio.create_task(self._build(shape))
+            launch = await building
+            try:
+                if await self._is_current(launch):
+                    return launch
+            except BaseException:
+                await launch.end()
+                raise
+            self._last_plan = None
+            await launch.end()
+        raise VibeError("conflict", "The sandbox could not be set up, as the files that it guards keep changing")
+
+    async def network(self, hosts: frozenset[str]) -> Network:
+        """A process that was given hosts has a network of its own, so that no other can borrow them."""
+        sandbox = self._sandbox
+        async with self._connecting:
+            if hosts not in self._networks:
+                config, kind = sandbox.settings.config.sandbox, selftest.cell_class((await sandbox.tier()).name)
+                granted = hosts | {f"localhost:{port}" for port in config.host_ports}
+                network = kind.network_class(sandbox.site, granted, sandbox.may_connect, partial(self._report, hosts))
+                await network.start()
+                self._networks[hosts] = network
+                for port in () if hosts else config.open_ports:
+                    try:
+                        await network.open_port(port)
+                    except VibeError as error:
+                        sandbox.warn(f"{error.message}.")
+            return self._networks[hosts]
+
+    async def basis(self) -> tuple[Guarded, object]:
+        workspace = self._sandbox.workspace
+        return await workspace.guarded(), workspace.shared
+
+    async def plan(self, shape: Shape) -> tuple[object, Plan]:
+        async with self._planning:
+            guarded, _ = basis = await self.basis()
+            # With nothing granted, a plan depends on nothing else.
+            if not (self._last_plan and self._last_plan[0] == (shape, basis) and shape.access == Access()):
+                plan = await asyncio.to_thread(self._sandbox.boundary.plan, shape.access, shape.cache, guarded)
+                self._last_plan = (shape, basis), plan
+            return basis, self._last_plan[1]
+
+    async def drop_prepared(self) -> None:
+        if self._next:
+            building, self._next = self._next[1], None
+            building.cancel()
+            await asyncio.wait([building])
+            if not building.cancelled() and not building.exception():
+                await building.result().end()
+
+    async def close(self) -> None:
+        await self.drop_prepared()
+        while self._networks:
+            await self._networks.popitem()[1].close()
+
+    async def _is_current(self, launch: Launch) -> bool:
+        if launch.process.keeper.poll() is not None:
+            return False
+        if not launch.shape.access.confined:
+            return True
+        return launch.basis == await self.basis() and launch.cell.holds(launch.process.keeper_pid)
+
+    async def _build(self, shape: Shape) -> Launch:
+        try:
+            return await self._start(shape)
+        except OSError as error:
+            selftest.forget(self._sandbox.settings)
+            raise VibeError("internal_error", f"The command could not be started: {error}. Run `vibe doctor`") from None
+
+    async def _start(self, shape: Shape) -> Launch:
+        sandbox, settings, basis = self._sandbox, self._sandbox.settings, None
+        if shape.access.confined:
+            network = await self.network(shape.access.hosts)
+            await network.refresh()
+            basis, plan = await self.plan(shape)
+            if shape.access.workspace_writable:
+                await asyncio.shield(self._separating)
+            cell = selftest.cell_class((await sandbox.tier()).name)(sandbox.site, plan, network)
+            variables = sandbox.boundary.variables(shape.cache) | environment.proxy_variables(network.proxy_port)
+        else:
+            cell = Cell(sandbox.site, Plan({}), None)
+            variables = environment.inherited(settings.environ, sandbox.workspace.covered_roots, confined=False)
+        launch = Launch(shape, basis, cell, Process(cell.start, sandbox.janitor.new_mark()))
+        try:
+            await launch.process.greet(variables | cell.variables, shape.access.confined)
+        except BaseException:
+            await launch.end()
+            raise
+        return launch
+
+    @cached_property
+    def _separating(self) -> asyncio.Task[None]:
+        async def separate() -> None:
+            roots, state = self._sandbox.workspace.covered_roots, self._sandbox.settings.project_state
+            if count := await asyncio.to_thread(hardlinks.separate, roots, state):
+                self._sandbox.warn(
+                    f"{count} installed files were hard links into a package cache. "
+                    "They are copies now, so that commands cannot change that cache."
+                )
+
+        return asyncio.create_task(separate())

@@ -1,0 +1,165 @@
+"""Runs commands, and looks after them for as long as any part of them lives."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+from msgspec.structs import replace
+
+from vibe.core.needs import Access
+from vibe.core.sandbox import environment, scripts, selftest
+from vibe.core.sandbox.denials import explain
+from vibe.core.sandbox.family import private_bytes
+from vibe.core.sandbox.launcher import Launch, Launcher, Shape
+from vibe.core.sandbox.process import Process
+from vibe.core.sandbox.tier import Tier
+from vibe.core.sandbox.watchman import Watchman
+
+if TYPE_CHECKING:
+    from vibe.core.sandbox.sandbox import Sandbox
+
+_PATROL_EVERY_S = 0.5
+# Clearing up after a command waits until the next request to the model is on its way.
+_TIDY_AFTER_S = 0.01
+
+
+class Runner:
+    def __init__(self, sandbox: Sandbox, tier: Tier) -> None:
+        self.launcher = Launcher(sandbox, self._report_network)
+        protects_parts = not tier.confines or selftest.cell_class(tier.name).protects_parts
+        vault = sandbox.settings.project_state / "set-aside"
+        self.watchman = Watchman(sandbox.workspace, vault, protects_parts, self._report_files)
+        self._sandbox = sandbox
+        self._confines = tier.confines
+        self._likely = Shape(Access(confined=tier.confines, workspace_writable=sandbox.settings.profile.mode != "plan"))
+        self._live: list[Launch] = []
+        self._finished: WeakSet[Process] = WeakSet()
+        self._exited = asyncio.Event()
+        self._patrolling = asyncio.Lock()
+        self._patrol: asyncio.Task[None] | None = None
+
+    async def prepare(self) -> None:
+        await self._inspect()
+        await self.launcher.prepare(self._likely)
+
+    async def run(
+        self, command: str, shape: Shape, cwd: Path, env: Mapping[str, str], stdin: bool, merge: bool, watched: bool
+    ) -> Process:
+        sandbox, access = self._sandbox, shape.access
+        settings, confined = sandbox.settings, self._confines and access.confined
+        names = (*access.env, *settings.config.sandbox.allow_env, *settings.options.allow_env)
+        variables = {**(sandbox.exported if confined else {}), **environment.granted(settings.variables, names), **env}
+        order = scripts.order(command, cwd, variables, stdin=stdin, merge_stderr=merge)
+        if confined and "PATH" not in env:
+            order = scripts.path_suffix(sandbox.appended_path) + order
+        shape = replace(shape, access=replace(access, env=frozenset())) if confined else Shape(Access(confined=False))
+        if confined and merge and not access.git_writable:
+            self._likely = shape
+        await self._inspect()
+        launch = await self.launcher.take(shape)
+        process = launch.process
+        try:
+            if network := launch.cell.network:
+                network.forget_answers()
+                await network.refresh()
+                process.explain = partial(
+                    explain, launch.cell.plan, cwd, settings.user_home, launch.cell.protects_parts
+                )
+            if watched and self._confines and (access.workspace_writable or access.write):
+                await self.watchman.enter(process, access)
+            self._live.append(launch)
+            self._bequeath()
+            await process.run(order, stdin, partial(self._afterwards, process))
+        except BaseException:
+            await self._retire(launch)
+            raise
+        self._patrol = self._patrol or asyncio.create_task(self._keep_patrolling())
+        return process
+
+    async def close(self) -> None:
+        async with self._patrolling:
+            if self._patrol:
+                self._patrol.cancel()
+            for launch in self._live:
+                launch.process.kill()
+            while self._live:
+                await self._retire(self._live[-1])
+        for process in self._finished:
+            process.close_streams()
+        await self.launcher.close()
+
+    async def _afterwards(self, process: Process) -> None:
+        alone = self._confines and not process.family.members()
+        await self.watchman.review(leaving=process if alone else None)
+        self._bequeath()
+        self._exited.set()
+
+    async def _keep_patrolling(self) -> None:
+        try:
+            while self._live:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._exited.wait(), _PATROL_EVERY_S)
+                    await asyncio.sleep(_TIDY_AFTER_S)
+                self._exited.clear()
+                await self._inspect(tidy=True)
+        finally:
+            self._patrol = None
+
+    async def _inspect(self, tidy: bool = False) -> None:
+        async with self._patrolling:
+            living = {launch: members for launch in self._live if (members := launch.process.family.members())}
+            if living:
+                await self.watchman.review()
+            for launch in list(self._live):
+                if launch in living and launch.shape.access.confined:
+                    if reason := self._excess(living[launch]) or await self._decay(launch):
+                        launch.process.tell(f"The sandbox ended the command, as {reason}.")
+                        launch.process.kill()
+                elif tidy and launch not in living and launch.process.exited:
+                    await self._retire(launch)
+
+    def _excess(self, members: list[int]) -> str | None:
+        config = self._sandbox.settings.config.sandbox
+        if len(members) > config.max_processes:
+            return f"it ran more than {config.max_processes} processes (sandbox.max_processes)"
+        if sum(map(private_bytes, members)) > config.max_memory_mb << 20:
+            return f"it used more than {config.max_memory_mb} MB of memory (sandbox.max_memory_mb)"
+        return None
+
+    async def _decay(self, launch: Launch) -> str | None:
+        keeper = launch.process.keeper_pid
+        if launch.basis == await self.launcher.basis() and launch.cell.holds(keeper):
+            return None
+        launch.basis, plan = await self.launcher.plan(launch.shape)
+        if await launch.cell.mend(keeper, plan) or not os.path.exists(f"/proc/{keeper}/root"):
+            return None
+        return "a file that it must not touch was replaced and could not be guarded again"
+
+    async def _retire(self, launch: Launch) -> None:
+        await launch.end()
+        await self.watchman.review(leaving=launch.process)
+        if launch in self._live:
+            self._live.remove(launch)
+        self._finished.add(launch.process)
+        self._bequeath()
+
+    def _bequeath(self) -> None:
+        groups = [f"-{launch.process.keeper.pid}" for launch in self._live]
+        self._sandbox.janitor.bequeath([["kill", "-9", *groups], *self.watchman.last_will()] if groups else [])
+
+    def _report_network(self, hosts: frozenset[str], text: str) -> None:
+        for launch in self._live:
+            if launch.shape.access.confined and launch.shape.access.hosts == hosts:
+                launch.process.tell(text)
+
+    def _report_files(self, text: str) -> None:
+        self._sandbox.warn(text)
+        for launch in self._live:
+            launch.process.tell(f"{text} To change one, use the file tools, which ask the user.")
