@@ -104,6 +104,8 @@ class Workspace:
         return names.is_under(str(path), self._protected_by_role(self._checkouts(path)) | self._targets | targets)
 
     async def is_masked(self, path: Path) -> bool:
+        if self._surveyed is None:
+            await self.guarded()  # Only the index knows which files a link named like a secret leads to.
         if path in self._guarded.masked:
             return True
         if not names.is_secret_name(path.name) or self._in_dependency(path):
@@ -126,7 +128,8 @@ class Workspace:
 
     async def secret_files(self) -> list[Path]:
         """Masked files and tracked ones alike: their values are to be redacted."""
-        await self.guarded()
+        if self.is_watched or self._surveyed is None:  # Otherwise the walk for the latest command will do.
+            await self.guarded()
         return sorted(map(Path, self._secrets))
 
     async def inspect(self, look: "Callable[[Tree], T]") -> T:
