@@ -18,9 +18,9 @@ from vibe.protocol.effects import ToolCall
 PIECES, STEPS, CHUNK_BYTES, RUNS = 20_000, 300, 64 << 10, 9
 
 
-def cpu_ms(action):
+def cpu_ms(action, *arguments):
     start = time.thread_time()
-    action()
+    action(*arguments)
     return (time.thread_time() - start) * 1000
 
 
@@ -51,7 +51,7 @@ def encoding(adapter):
     for step in range(STEPS):
         made = ToolCall(f"{step:09}", "bash", '{"command": "make test"}')
         messages += [AssistantMessage(calls=(made,)), ToolMessage(made.id, made.name, "output line\n" * 150)]
-        times.append(cpu_ms(lambda: adapter.body(Request("Be brief.", messages, TOOLS))))
+        times.append(cpu_ms(adapter.body, Request("Be brief.", messages, TOOLS)))
     return sorted(times[:10])[5], sorted(times[-10:])[5], len(adapter.body(Request("Be brief.", messages, TOOLS)))
 
 

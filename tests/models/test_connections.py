@@ -77,9 +77,9 @@ async def test_the_proxy_of_the_process_is_not_that_of_a_session(talk_to, monkey
 async def test_requests_and_sessions_share_a_connection(talk_to, tmp_path):
     first, accepted = talk_to(), []
     first.server.verify_request = lambda _, address: not accepted.append(address)
-    for number in range(20):
+    for number in range(40):
         await Talk(first.server, tmp_path / "next").say(f"Go {number}")
-    assert len(accepted) < 15
+    assert len(accepted) < 30
 
 
 async def test_a_private_authority_is_trusted_only_once_it_is_named(tmp_path, private_key):

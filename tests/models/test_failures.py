@@ -236,6 +236,17 @@ async def test_a_silently_shortened_prompt_is_noticed_once(talk_to):
     assert ["OLLAMA_CONTEXT_LENGTH" in warning for warning in talk.heard.warnings] == [True]
 
 
+@pytest.mark.parametrize("counted", [2050, 3333])
+async def test_a_server_that_cuts_deeper_than_its_window_is_asked_for_it(talk_to, counted):
+    def load_and_answer(request):
+        talk.server.pages["/api/ps"] = {"models": [{"name": "openai", "context_length": 4096}]}
+        return Answer("Yes.", usage=(counted,))
+
+    talk = talk_to()
+    await talk.say("word " * 7200, then=[load_and_answer])
+    assert (talk.model.window, len(talk.heard.warnings)) == (4096, 1)
+
+
 @pytest.mark.parametrize(("words", "counted"), [(7200, 0), (7200, 10), (7200, 1024), (7200, 4000), (3500, 4096)])
 async def test_a_made_up_or_plausible_count_raises_no_alarm(talk_to, words, counted):
     talk = talk_to()

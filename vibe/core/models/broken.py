@@ -35,8 +35,12 @@ def _is_quoted_call(text: str, request: Request) -> bool:
     return named is not None and is_object(text[named.end() :].removesuffix(")"))
 
 
-def silent_window(sent_bytes: int, counted_tokens: int) -> int | None:
-    """The real window of a server that counted a round number of tokens, far fewer than it was sent."""
+def is_undercount(sent_bytes: int, counted_tokens: int) -> bool:
+    """A token takes about four bytes. A count too small for any window is made up, not cut short."""
+    return counted_tokens > SMALLEST_WINDOW * 0.75 and sent_bytes > 6 * counted_tokens
+
+
+def round_window(counted_tokens: int) -> int | None:
+    """A prompt that was cut to fit has a round length."""
     window = round(counted_tokens / 1024) * 1024
-    is_round = window >= SMALLEST_WINDOW and abs(counted_tokens - window) <= 8
-    return window if is_round and sent_bytes > 6 * counted_tokens else None
+    return window if abs(counted_tokens - window) <= 8 else None

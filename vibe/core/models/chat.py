@@ -86,7 +86,7 @@ class MistralAdapter(ChatAdapter):
     id_pattern = "[a-zA-Z0-9]{9}"
 
     def options(self, max_tokens: int | None) -> Json:
-        effort = {"off": None, "low": "none"}.get(self.model.thinking, "high")
+        effort = {"off": None, "minimal": "none", "low": "none"}.get(self.model.thinking, "high")
         return super().options(max_tokens) | {"reasoning_effort": effort, "stream_options": None}
 
 
@@ -191,7 +191,7 @@ class ChatDraft(Draft):
         if call and arguments.startswith("{") and _is_whole(call):
             if call_id and arguments == "".join(call.arguments):  # said again, not called again
                 return call
-            call, name = None, call.name
+            name, call = call.name, None
         if call is None:
             call = DraftCall()
             self.calls.append(call)

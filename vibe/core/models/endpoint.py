@@ -61,7 +61,7 @@ class Endpoint:
     def diagnose(self, status: int, headers: Mapping[str, str], body: bytes, has_images: bool) -> ModelError:
         from vibe.core.models.diagnosis import diagnose
 
-        return diagnose(self.provider, self.key, status, headers, body, has_images)
+        return diagnose(self.provider, self.key, status, headers, body[:MAX_ERROR_BYTES], has_images)
 
     def network_failure(self, error: Exception) -> ModelError:
         from vibe.core.models.diagnosis import without_secrets

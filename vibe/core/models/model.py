@@ -8,7 +8,7 @@ from vibe.core.config.schema import ModelConfig
 from vibe.core.config.settings import Settings
 from vibe.core.messages import AssistantMessage, Reply, Request, ToolMessage, UserMessage
 from vibe.core.models.adapter import Adapter, to_json
-from vibe.core.models.broken import flaw_of, silent_window
+from vibe.core.models.broken import flaw_of, is_undercount, round_window
 from vibe.core.models.draft import Draft
 from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
 from vibe.core.models.errors import ContextOverflow, ImageRejected, ModelError, Refused, StreamedError, Temporary
@@ -38,6 +38,7 @@ class Model:
         self._endpoint = Endpoint(settings, self.provider)
         self._adapter = _adapter_class(self._endpoint.style)(self.provider, self.config, session_id)
         self._headers = {"x-affinity": session_id, "accept": "text/event-stream"}
+        self._has_answered = False
         self._probe: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
@@ -48,8 +49,8 @@ class Model:
             self.config = replace(self.config, name=await default_model(self._endpoint))
             self._adapter = type(self._adapter)(self.provider, self.config, self._adapter.session_id)
             await self._learn_window()
-        if self._probe and not self._probe.done():
-            await asyncio.wait([self._probe])
+        if self._has_answered and not (probe := self._start_probe()).done():
+            await asyncio.wait([probe])
 
     def cost(self, usage: Usage) -> float:
         prices, cached = self.config, min(usage.cached_input_tokens, usage.input_tokens)
@@ -80,8 +81,10 @@ class Model:
             if isinstance(error, ContextOverflow) and error.window:
                 self.window = min(self.window, error.window)
             raise
-        # Asked only now, the question delays no first request, and a server that loads on demand knows the answer.
-        self._probe = self._probe or asyncio.create_task(self._learn_window())
+        if not self._has_answered:
+            # Only now does a server that loads on demand know its window. A run that ends here need not ask.
+            asyncio.get_running_loop().call_later(0 if reply.message.calls else 0.1, self._start_probe)
+            self._has_answered = True
         return replace(reply, usage=spent)
 
     async def _persist(self, request: Request, listener: Listener, retries: Retries) -> Reply:
@@ -100,18 +103,14 @@ class Model:
                 if adapter.quirks != quirks:
                     adapter.keep_quirks(quirks)
                 # Not every server says that an image is what it refuses.
-                if (
-                    isinstance(refusal, Refused)
-                    and self._has_images(request)
-                    and "model" not in refusal.message.lower()
-                ):
+                if isinstance(refusal, Refused) and self._has_images(request) and "model" not in refusal.words.lower():
                     raise ImageRejected(refusal.message) from None
                 raise
 
     async def _attempt(self, request: Request, listener: Listener, patience: int) -> Reply:
         adapter, endpoint = self._adapter, self._endpoint
         body, draft = adapter.body(request), adapter.draft()
-        if not self._probe and len(body) > UNASKED_BYTES and self._is_local:
+        if not self._has_answered and len(body) > UNASKED_BYTES and self._is_local:
             await self._require_fit(request, len(body))
         first_wait, idle = self._waits(patience)
         try:
@@ -129,7 +128,7 @@ class Model:
                 raise Temporary("stalled", f"{self.provider.name} sent nothing new for {silence:g} seconds.") from None
         self._require_complete(draft)
         reply = draft.reply(adapter.origin, adapter.call_ids)
-        self._notice_truncation(request, len(body), reply.usage.input_tokens, listener)
+        await self._notice_truncation(request, len(body), reply.usage.input_tokens, listener)
         return reply
 
     async def _require_fit(self, request: Request, size: int) -> None:
@@ -149,9 +148,15 @@ class Model:
         if not (draft.finish or draft.ended or (draft.progress and not self.provider.emits_finish_reason)):
             raise Temporary("dropped", f"The stream from {self.provider.name} ended before the reply did.")
 
-    def _notice_truncation(self, request: Request, sent: int, counted: int, listener: Listener) -> None:
-        window = silent_window(sent, counted)
-        if window and window < self.window and self._endpoint.style == "openai" and not self._has_images(request):
+    async def _notice_truncation(self, request: Request, sent: int, counted: int, listener: Listener) -> None:
+        if self._endpoint.style != "openai" or not is_undercount(sent, counted) or self._has_images(request):
+            return
+        window = round_window(counted)
+        if window or not self._has_answered:
+            # Ollama cuts to half its window, or by whole messages, so its own word beats the count.
+            told = await self._ask_window()
+            window = told if told and counted <= told < sent // 4 else window
+        if window and window < self.window:
             self.window = window
             listener.warn(
                 f"{self.provider.name} read only {counted:,} of about {sent // 4:,} tokens and dropped the rest. "
@@ -166,12 +171,19 @@ class Model:
             if not isinstance(message, AssistantMessage)
         )
 
-    async def _learn_window(self) -> None:
+    def _start_probe(self) -> asyncio.Task[None]:
+        self._probe = self._probe or asyncio.create_task(self._learn_window())
+        return self._probe
+
+    async def _ask_window(self) -> int | None:
         if self._endpoint.style == "vertex-anthropic" or (self.config.max_context_length and not self._is_local):
-            return
+            return None
         from vibe.core.models.discovery import real_window
 
-        if found := await real_window(self._endpoint, self.config.name):
+        return await real_window(self._endpoint, self.config.name)
+
+    async def _learn_window(self) -> None:
+        if found := await self._ask_window():
             assumed = self.window == DEFAULT_WINDOW and not self.config.max_context_length
             self.window = found if assumed else min(self.window, found)
 
