@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import os
 import re
 import sys
 
@@ -10,7 +11,8 @@ import pytest
 from tests.support.model import bash
 
 # Whoever runs this holds a lock on the file `held` for as long as it lives.
-HOLD = "python3 -c \"import fcntl, time; f = open('held', 'w'); fcntl.flock(f, 2); print('held', flush=True); time.sleep(90)\""
+LOCK = "import fcntl, time; f = open('held', 'w'); fcntl.flock(f, 2); print('held', flush=True); time.sleep(90)"
+HOLD = f'python3 -c "{LOCK}"'
 
 
 def is_held(work):
@@ -81,8 +83,9 @@ async def test_one_long_line_keeps_both_ends_and_its_log_holds_no_secret(tools, 
 
 async def test_a_file_tool_means_the_same_tmp_as_a_command(tools):
     folder = (await tools.bash(command='printf %s "${TMPDIR:-/tmp}"')).output_text
-    await tools.write_file(path=f"{folder}/note", content="hello")
-    assert (await tools.bash(command=f"cat {folder}/note")).output_text == "hello"
+    note = f"{folder}/note-{os.urandom(8).hex()}"
+    await tools.write_file(path=note, content="hello")
+    assert (await tools.bash(command=f"cat {note}")).output_text == "hello"
 
 
 async def test_at_the_time_limit_the_output_so_far_is_kept_and_the_tree_is_killed(tools, work):
@@ -146,8 +149,8 @@ async def test_a_job_can_be_fed_read_and_stopped(tools, work):
 
 async def test_input_to_a_job_is_ruled_on_like_a_command(tools, work):
     (await tools.open(agent="ask")).will_answer("approve", "deny", "approve")
-    await tools.bash(command="sh", background=True, stdin=True)
-    assert (await tools.job(action="write", id=1, text="touch refused; echo ok\n")).status == "failed"
-    await tools.job(action="write", id=1, text="touch allowed; echo ok\n")
-    assert sorted(path.name for path in work.iterdir()) == ["allowed"]
+    await tools.bash(command="xargs -n1 touch", background=True, stdin=True)
+    assert (await tools.job(action="write", id=1, text="refused\n")).status == "failed"
+    await tools.job(action="write", id=1, text="allowed\n")
     assert "exit code 0" in (await tools.job(action="write", id=1)).output_text
+    assert [path.name for path in work.iterdir()] == ["allowed"]

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import sys
 
 import pytest
 
@@ -122,3 +123,21 @@ async def test_grep_searches_an_outside_folder_once_that_is_allowed(tools, work,
     (await tools.open()).will_answer("deny", "approve")
     assert "f:1" not in (await tools.grep(pattern="hit", path="link")).output_text
     assert (await tools.grep(pattern="hit", path="link")).output_text == f"{tmp_path}/outside/f:1:hit"
+
+
+async def test_grep_leaves_out_denied_files_and_the_agents_own_folder(tools, user_home, home, configure):
+    configure(tables='[tools.read_file]\ndenylist = ["~/private/*"]')
+    plant(user_home, {"private/f": "hit\n", "f": "hit\n", ".vibe/notes": "hit\n"})
+    await tools.open(cwd=str(user_home))
+    assert (await tools.grep(pattern="^hit")).output_text == "f:1:hit"
+
+
+async def test_a_name_that_is_not_utf_8_breaks_nothing(tools, work):
+    if sys.platform == "darwin":
+        pytest.skip("APFS takes no such name")
+    name = os.fsdecode(b"\xfc.txt")
+    (work / name).write_text("hit\n")
+    (work / "link").symlink_to(name)
+    assert (await tools.read_file(path=".")).output_text == "link\n\\xfc.txt\n"
+    assert (await tools.grep(pattern="hit")).output["matchCount"] == 1
+    assert "not UTF-8" in (await tools.read_file(path="link")).output_text

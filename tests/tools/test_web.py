@@ -1,6 +1,7 @@
 """`web_fetch` and `web_search`, against servers on loopback."""
 
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -31,9 +32,9 @@ class Handler(BaseHTTPRequestHandler):
 def serve():
     servers = []
 
-    def start(pages):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.pages, server.visits, server.url = pages, [], f"http://127.0.0.1:{server.server_port}"
+    def start(pages, address="127.0.0.1"):
+        server = ThreadingHTTPServer((address, 0), Handler)
+        server.pages, server.visits, server.url = pages, [], f"http://{address}:{server.server_port}"
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         servers.append(server)
@@ -74,6 +75,18 @@ async def test_nothing_is_sent_to_a_host_that_was_refused_even_through_a_redirec
     assert (await tools.web_fetch(url=site.url)).status == "failed"
     assert (len(site.visits), other.visits) == (1, [])
     assert (await tools.web_fetch(url=site.url)).output["content"] == "inner"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+@pytest.mark.parametrize(("listening", "checked"), [("127.0.0.2", ["127.0.0.2"]), ("127.0.0.1", [])])
+async def test_only_a_checked_address_is_dialled(browsing, serve, monkeypatch, listening, checked):
+    async def resolved(*_, **__):
+        return checked
+
+    monkeypatch.setattr("vibe.core.tools.guarded_http.checked_addresses", resolved)
+    site = serve({"/": page("text/plain", b"here")}, listening)
+    await browsing.web_fetch(url=f"http://localhost:{site.server_port}")
+    assert len(site.visits) == len(checked)
 
 
 async def test_a_long_page_comes_in_parts_and_its_download_is_capped(browsing, serve):

@@ -87,7 +87,7 @@ class Change:
         self.text = spliced(text, splices)
         self.after = self._document.to_bytes(self.text)
         self.diff = unified_diff(self.name, text, splices, self.before is not None)
-        self.syntax_error = new_error(self.path.suffix, printable(text), printable(self.text))
+        self.syntax_error = new_error(self.path.suffix, text, self.text)
 
 
 def _touched_lines(text: str, splices: list[Splice]) -> list[str]:

@@ -44,6 +44,9 @@ class PathTool(HostedTool[P]):
         arguments = super().parse(given)
         try:
             arguments.__dict__["resolved"] = self.host.resolve(getattr(arguments, self.path_key))
+            str(arguments.target).encode()
+        except UnicodeError:
+            raise msgspec.ValidationError("The path leads to a name that is not UTF-8. Use bash.") from None
         except (ValueError, OSError) as error:
             raise msgspec.ValidationError(f"Not a usable path: {error}") from None
         return arguments

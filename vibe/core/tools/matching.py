@@ -3,6 +3,8 @@
 import difflib
 import re
 from collections import Counter
+from collections.abc import Iterable
+from heapq import nlargest
 from itertools import islice
 
 from msgspec import Struct
@@ -138,10 +140,18 @@ def _nearest(text: str, old: str) -> str:
     wanted = [line.strip() for line in old.split("\n")]
     votes: Counter[int] = Counter()
     for index, line in sorted(enumerate(wanted), key=lambda item: -len(item[1]))[:4]:
-        for similar in [line] if line in places else difflib.get_close_matches(line[:500], places, 1, 0.5):
+        for similar in [line] if line in places else _most_like(line[:500], places):
             votes.update(max(number - index, 0) for number in places[similar] if similar)
     if not votes:
         return "Read the file again."
     start = votes.most_common(1)[0][0]
     excerpt = "".join(line for line in lines[start : start + min(len(wanted), 40)] if len(line) < 2000)
     return f"The nearest text, from line {start + 1}:\n" + printable(excerpt).replace("\r\n", "\n")
+
+
+def _most_like(line: str, candidates: Iterable[str]) -> list[str]:
+    """Comparing letters is slow, so it is kept for the lines that share the most words."""
+    words = re.compile(r"\w+").findall
+    wanted = set(words(line))
+    likely = nlargest(300, candidates, key=lambda each: len(wanted.intersection(words(each))))
+    return difflib.get_close_matches(line, likely, 1, 0.5)

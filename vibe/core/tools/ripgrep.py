@@ -7,6 +7,7 @@ import stat
 import sysconfig
 from collections.abc import Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -91,13 +92,21 @@ class Search:
         if not wanted.fullmatch(name):
             return False
         path = self._host.resolve(os.path.join(".", name))
-        if not path.is_relative_to(self._target) or (
-            path != self._target and await self._host.workspace.is_masked(path)
-        ):
+        if path != self._target and (self._is_withheld(path) or await self._host.workspace.is_masked(path)):
             return False
         if self._pattern:
             await self._host.redactor.learn_files([path])
         return True
+
+    def _is_withheld(self, path: Path) -> bool:
+        """The ruling was on the folder, so a file that would need a ruling of its own stays out."""
+        settings = self._host.settings
+        in_own_home = path.is_relative_to(settings.home) and not self._target.is_relative_to(settings.home)
+        tools = settings.tool("grep"), settings.tool("read_file")
+        entries = (entry for tool in tools for entry in (*tool.denylist, *tool.sensitive_patterns))
+        patterns = (f"{settings.user_home}{entry[1:]}" if entry.startswith("~/") else entry for entry in entries)
+        listed = any(fnmatchcase(str(path), pattern) for pattern in patterns)
+        return in_own_home or listed or not path.is_relative_to(self._target)
 
 
 def _glob_pattern(glob: str) -> re.Pattern[str]:

@@ -5,6 +5,8 @@ import sys
 import warnings
 from collections.abc import Callable
 
+from vibe.core.tools.text import printable
+
 MAX_CHECKED_LENGTH = 500_000
 FILE_NAME = "<edited>"
 
@@ -20,7 +22,7 @@ def new_error(suffix: str, before: str, after: str) -> str | None:
 def _error(check: Callable[[str], object], text: str) -> str | None:
     try:
         if text.strip():
-            check(text)
+            check(printable(text))
     except (RecursionError, MemoryError):
         return None
     except ValueError as error:

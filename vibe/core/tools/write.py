@@ -97,7 +97,9 @@ class WriteFile(ChangingTool[WriteArguments]):
     def report(self, arguments: WriteArguments, change: "Change") -> ToolResult:
         existed = change.before is not None
         output = {"content": arguments.content, "fileExisted": existed, "bytesWritten": len(change.after)}
-        return ToolResult(f"{'Replaced' if existed else 'Created'} {change.name} ({len(change.after)} bytes).", output)
+        kept = ", with its CRLF line endings kept" if "\r\n" in change.text and "\r" not in arguments.content else ""
+        verb = "Replaced" if existed else "Created"
+        return ToolResult(f"{verb} {change.name} ({len(change.after)} bytes){kept}.", output)
 
 
 class EditArguments(PathArguments):
