@@ -72,7 +72,7 @@ def assemble(
         toolbox=Toolbox(
             lambda: [*builtins.tools, *own, *extensions.tools, history],
             session.outside,
-            lambda name: agent.settings.offers(name),
+            lambda name: agent.settings.offers(name) and session.settings.offers(name),
         ),
         policy=policy,
         extensions=extensions,

@@ -33,6 +33,7 @@ from vibe.protocol.errors import VibeError
 from vibe.protocol.events import RuntimeUpdated, SessionUpdated, Warned
 from vibe.protocol.objects import AgentConfig, SessionInfo, Status
 from vibe.protocol.patch import changes
+from vibe.protocol.wire import now_ms
 
 
 class Session:
@@ -151,6 +152,7 @@ class Session:
         self.redactor.learn(settings.api_key(settings.provider) or "")
         conversation.info = replace(
             conversation.info,
+            updated_at=now_ms(),
             cwd=str(settings.cwd),
             workspace_roots=list(map(str, settings.roots)),
             model=settings.model.alias,

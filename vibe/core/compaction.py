@@ -26,13 +26,14 @@ async def make_room(agent: Agent, overflow: ContextOverflow | None) -> None:
     if overflow:
         _learn_window(agent, overflow)
     threshold = min(agent.compaction_threshold, agent.capacity) if overflow else agent.compaction_threshold
-    start = _tail_start(agent, _room(agent, threshold) // 4)
+    room = _room(agent, threshold)
+    start = _tail_start(agent, room // 4)
     saved = tokens_of(context.messages[:start]) - tokens_of(map(masked, context.messages[:start]))
     enough = context.tokens - saved <= MASK_TARGET * threshold and saved >= context.size // 4
     if saved and enough:
         details = {"keptFrom": context.sources[start]}
         agent.conversation.add(Checkpoint("mask", "Old tool output was set aside to save room.", details))
-    elif start or overflow or context.size > _room(agent, threshold):
+    elif overflow or (len(context.messages) > 1 and context.tokens > context.prefix_size + room):
         await compact(agent, "auto", threshold=threshold, needed=overflow is not None)
 
 
@@ -52,7 +53,7 @@ async def compact(
             raise VibeError("compaction_failed", f"A hook refused the compaction. {outcome.reason}")
         return ""
     room = _room(agent, threshold or min(agent.compaction_threshold, agent.capacity))
-    start = len(context.messages) if trigger == "manual" else _tail_start(agent, room // 5)
+    start = len(context.messages) if trigger == "manual" else _tail_start(agent, room // 5) or _tail_start(agent, 0)
     agent.conversation.emit(Waiting("compaction"))
     try:
         summary = await _summary(agent, "\n\n".join([guidance, *outcome.context]), room // 5)

@@ -85,6 +85,10 @@ def chained(previous_hash: str, record: bytes) -> str:
     return sha256(previous_hash.encode() + record).hexdigest()
 
 
+def line_of(line_hash: str, record: bytes) -> bytes:
+    return b'{"hash":"%s","record":%s}\n' % (line_hash.encode(), record)
+
+
 class Journal:
     """Nothing is created until the first append. One process at a time holds a journal open."""
 
@@ -144,7 +148,7 @@ class Journal:
         for record in records:
             encoded = msgspec.json.encode(record)
             head = chained(head, encoded)
-            data += b'{"hash":"%s","record":%s}\n' % (head.encode(), encoded)
+            data += line_of(head, encoded)
         try:
             self.drop_torn_line()
             unwritten = memoryview(data)
