@@ -41,8 +41,9 @@ class Boundary:
         shown_git_dirs = [folder for checkout in checkouts for folder in git_dirs(checkout)]
         self._git_settings.hide(guarded.masked | untracked)
         wishes["read"] += [*checkouts, *shown_git_dirs]
-        wishes["write"] = list(workspace.covered_roots if access.workspace_writable else ())
-        wishes["protected"], wishes["uncovered"] = [*guarded.protected], [*guarded.uncovered]
+        wishes["protected"], wishes["uncovered"] = [*guarded.protected, *shown_git_dirs], [*guarded.uncovered]
+        # A read-only workspace stays so within a granted folder.
+        wishes.setdefault("write" if access.workspace_writable else "uncovered", []).extend(workspace.covered_roots)
         wishes["hidden"] += [*guarded.masked, *untracked]
         wishes["granted read"] += [*workspace.roots, *workspace.shared, *access.read, self._git_settings.folder]
         wishes["granted write"] += [*access.write, self._sandbox.tmp]

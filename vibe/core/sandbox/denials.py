@@ -10,7 +10,7 @@ _REFUSED = r"(?i)read-only file system|permission denied|operation not permitted
 _MISSING = r"(?i)no such file|ENOENT|not found"
 _OFFLINE = r"(?i)network is unreachable|failure in name resolution|could not resolve host|EAI_AGAIN"
 _ASK = "Run the command again with that path as a plain argument, and the user is asked for it."
-_MAX_NOTES = 3
+_MAX_NOTES = 4
 
 
 def explain(plan: Plan, cwd: Path, home: Path, protects_parts: bool, output: str) -> list[str]:
@@ -34,6 +34,8 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
     if mode is None:
         if path.startswith(("/proc/", "/dev/")) or not os.path.exists(os.path.dirname(path) if refused else path):
             return None
+        if path.startswith("/tmp/") and not protects_parts:
+            return "This reduced sandbox cannot use /tmp. Temporary files go in $TMPDIR."
         return f"The sandbox hides {path}, which is outside the workspace. {_ASK}"
     if mode == "hidden":
         return f"The sandbox hides {rule}, which may hold secrets. {_ASK}"

@@ -18,12 +18,16 @@ class Tier(Struct, frozen=True):
         return self.name not in ("none", "off")
 
     @property
+    def headline(self) -> str:
+        return _HEADLINES[self.name]
+
+    @property
     def summary(self) -> str:
         why = "; ".join(f"{name}: {failure}" for name, failure in self.failures.items())
-        return _SUMMARIES[self.name] + (f" ({why})" if why else "")
+        return self.headline + (f" ({why})" if why else "")
 
 
-_SUMMARIES: dict[TierName, str] = {
+_HEADLINES: dict[TierName, str] = {
     "bubblewrap": "Commands run in a bubblewrap sandbox",
     "landlock": "Commands run in a reduced sandbox, Landlock with seccomp",
     "seatbelt": "Commands run in a Seatbelt sandbox",
