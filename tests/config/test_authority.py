@@ -57,11 +57,11 @@ def test_a_project_can_tighten(machine):
     loaded = machine.load(
         STRICT_USER,
         'enabled_tools = ["read_file"]\nlimits.max_steps = 5\ndefault_agent = "plan"\n'
-        'tools.bash.denylist = ["curl"]\ntools.read_file.sensitive_patterns = []',
+        'tools.bash.denylist = ["curl"]\ntools.bash.sensitive_patterns = []',
     )
     assert (loaded.offers("bash"), loaded.config.limits.max_steps, loaded.profile.mode) == (False, 5, "plan")
     assert loaded.tool("bash").denylist == ["rm", "curl"]
-    assert "**/.env" in loaded.tool("read_file").sensitive_patterns
+    assert "sudo" in loaded.tool("bash").sensitive_patterns
     assert loaded.warnings == []
 
 
@@ -99,6 +99,12 @@ def test_a_project_cannot_sidestep_the_users_profile(machine):
     machine.user_file("agents/careful.toml", 'disabled_tools = ["bash"]')
     machine.project_file(".vibe/agents/careful.toml", "")
     assert not machine.load('default_agent = "careful"', 'default_agent = "ask"').offers("bash")
+
+
+def test_a_project_cannot_reach_a_loose_profile_by_disabling_the_others(machine):
+    machine.user_file("agents/loose.toml", 'tools.bash.permission = "always"')
+    loaded = machine.load(project='enabled_agents = ["loose", "auto-approve"]')
+    assert (loaded.profile.name, loaded.tool("bash").permission) == ("ask", None)
 
 
 def test_a_projects_plan_profile_still_only_plans(machine):

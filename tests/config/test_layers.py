@@ -111,6 +111,7 @@ def test_mistral_vibes_hosted_keys_and_old_names_pass_in_silence(machine):
     loaded = machine.load("""
         active_model = "devstral-2"
         default_agent = "default"
+        auto_compact_threshold = -1
         enable_telemetry = true
         vibe_code_enabled = true
         bypass_tool_permissions = false
@@ -143,7 +144,7 @@ def test_tool_flags_bind_a_profile_too(machine):
 
 
 def test_the_model_flag_takes_an_alias_or_any_name_of_the_active_provider(machine):
-    assert machine.load(model="local").provider.name == "llamacpp"
+    assert machine.load(model="Local").provider.name == "llamacpp"
     other = machine.load(OWN_MODEL, model="another")
     assert (other.model.name, other.provider.name) == ("another", "office")
     with pytest.raises(VibeError, match="allowed_models"):

@@ -1,10 +1,10 @@
 """The choices of the first run."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Choice(NamedTuple):
-    """`api_base` is None for the configured Mistral provider, and empty where the user must give one."""
+    """`api_base` is None for a provider that is configured already, and empty where the user must give one."""
 
     name: str
     title: str
@@ -25,7 +25,7 @@ def _local(name: str, title: str, port: int, hint: str) -> Choice:
 
 CHOICES = (
     _hosted("Mistral", None, "console.mistral.ai", "Mistral's API"),
-    _hosted("Anthropic", "https://api.anthropic.com/v1", "console.anthropic.com", "Claude models")._replace(
+    _hosted("Anthropic", "https://api.anthropic.com", "console.anthropic.com", "Claude models")._replace(
         api_style="anthropic"
     ),
     _hosted("OpenAI", "https://api.openai.com/v1", "platform.openai.com/api-keys", "GPT models")._replace(
@@ -37,3 +37,13 @@ CHOICES = (
     _local("ollama", "Ollama", 11434, "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768; its default is too small."),
     _local("lmstudio", "LM Studio", 1234, "Load a model and start the server in LM Studio first."),
 )
+
+
+def choices_for(config: dict[str, Any]) -> tuple[Choice, ...]:
+    """The provider in use comes first, since its key may be all that is missing."""
+    name = config["models"][config["active_model"]]["provider"]
+    provider = next(one for one in config["providers"] if one["name"] == name)
+    if name == "mistral" or not provider["api_key_env_var"]:
+        return CHOICES
+    hint = f"The key for {provider['api_base']}"
+    return (Choice(name, name, "The provider in your config.toml", None, hint, needs_key=True), *CHOICES)

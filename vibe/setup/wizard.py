@@ -1,7 +1,7 @@
 """`vibe --setup`: choose a provider, check its key, choose a model."""
 
+import re
 import sys
-from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
 from textual import on, work
@@ -17,15 +17,15 @@ from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.config import READ_CONFIG, ConfigParams
 from vibe.protocol.methods.setup import CHECK_KEY, SAVE_PROVIDER, CheckParams, Saved, SaveParams
 from vibe.protocol.terminal import inert
-from vibe.setup.providers import CHOICES, Choice
+from vibe.setup.providers import CHOICES, Choice, choices_for
 
 
 async def run_setup() -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise VibeError("invalid_request", "--setup needs a terminal. In a script, set the key's variable instead.")
     async with connect("vibe-setup") as client:
-        theme = (await client.call(READ_CONFIG, ConfigParams())).config["theme"]
-        saved = await Wizard(client, theme).run_async()
+        config = (await client.call(READ_CONFIG, ConfigParams())).config
+        saved = await Wizard(client, config["theme"], choices_for(config)).run_async()
     print(inert(summary(saved)) if saved else "Set-up cancelled. Nothing was changed.")
     return 0 if saved else 1
 
@@ -48,9 +48,9 @@ class Wizard(App[Saved]):
     #title { text-style: bold; color: $text-primary; }
     #about, #keys { color: $text-muted; }
     #about { margin-bottom: 1; }
-    #status { height: auto; max-height: 4; }
+    #status { height: auto; max-height: 3; }
     #status.failed { color: $text-error; }
-    Input, Input:focus { border: round $border-blurred; background: transparent; background-tint: transparent; }
+    Input, Input:focus { border: round $foreground 35%; background: transparent; background-tint: transparent; }
     Input { border-title-color: $text-muted; }
     Input:focus { border: round $primary; border-title-color: $text-primary; }
     OptionList, OptionList:focus { height: auto; max-height: 9; border: none; padding: 0; }
@@ -61,15 +61,16 @@ class Wizard(App[Saved]):
     """
     BINDINGS = [Binding("ctrl+c", "quit", priority=True)]
     ENABLE_COMMAND_PALETTE = False
+    TITLE = "SafeVibe"
 
-    def __init__(self, client: Client, theme: str = "auto") -> None:
+    def __init__(self, client: Client, theme: str = "auto", choices: tuple[Choice, ...] = CHOICES) -> None:
         super().__init__()
-        self.client = client
+        self._client, self._choices = client, choices
         # The terminal's own colours suit it whether it is light or dark.
         self.theme = next((name for name in (theme, f"textual-{theme}") if name in self.available_themes), "ansi-dark")
 
     def on_mount(self) -> None:
-        self.push_screen(ProviderStep(self.client))
+        self.push_screen(ProviderStep(self._client, self._choices))
 
 
 class Step(Screen[None]):
@@ -111,19 +112,20 @@ class Step(Screen[None]):
 
 
 class ProviderStep(Step):
-    def __init__(self, client: Client) -> None:
-        about = "Where should the model run? With no key and no server, quit and run vibe --local."
+    def __init__(self, client: Client, choices: tuple[Choice, ...]) -> None:
+        about = "Where should the model run?\nWith no key and no server, quit and run: vibe --local"
         super().__init__(client, "Welcome to SafeVibe", about, "↑↓ move · Enter choose · Esc quit")
+        self._choices = choices
 
     def fields(self) -> ComposeResult:
-        yield OptionList(*(Content.assemble(f" {one.title:<19}", (one.summary, "dim")) for one in CHOICES))
+        yield OptionList(*(Content(f" {one.title:<18} {one.summary}") for one in self._choices))
 
     def action_back(self) -> None:
         self.app.exit()
 
     @on(OptionList.OptionSelected)
     def _chosen(self, event: OptionList.OptionSelected) -> None:
-        self.app.push_screen(KeyStep(self._client, CHOICES[event.option_index]))
+        self.app.push_screen(KeyStep(self._client, self._choices[event.option_index]))
 
 
 class KeyStep(Step):
@@ -143,7 +145,7 @@ class KeyStep(Step):
     def _params(self) -> CheckParams:
         choice, key = self._choice, self.query_one("#key", Input).value
         address = choice.api_base if choice.needs_key else self.query_one("#address", Input).value
-        return CheckParams(choice.name or _host(address or ""), address, choice.api_style, key)
+        return CheckParams(choice.name or _name_for(address or ""), address, choice.api_style, key)
 
     @on(Input.Submitted)
     def _submitted(self, event: Input.Submitted) -> None:
@@ -222,8 +224,6 @@ def _field(title: str, field: Input) -> Input:
     return field
 
 
-def _host(address: str) -> str:
-    try:
-        return (urlsplit(address.strip()).hostname or "").removeprefix("api.")
-    except ValueError:
-        return ""
+def _name_for(address: str) -> str:
+    host = re.match(r"\s*\w+://(?:api\.)?([a-z][\w.-]*)(?:[:/][^@]*)?$", address)
+    return host[1] if host else "custom"

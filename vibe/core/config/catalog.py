@@ -67,8 +67,7 @@ class Catalog:
             self._warn(f"{source} {name!r} is ignored. Only your own config.toml or a flag can choose it.")
         if self._users_default == "contained" and not self._find("contained"):
             # `enabled_agents` written for Mistral Vibe does not know our default.
-            others = (one for one in self.all() if one.agent_type == "agent" and one.mode != "auto-approve")
-            return self._find("accept-edits") or self._find("ask") or next(others, BUILT_IN["ask"])
+            return BUILT_IN["ask"]
         return self.named(self._users_default, source)
 
     def _find(self, name: str) -> Profile | None:

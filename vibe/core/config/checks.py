@@ -5,7 +5,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
-from vibe.core.config.old_names import is_unused
+from vibe.core.config.old_names import is_unused, means_unset
 from vibe.core.config.patterns import matches, suggestion
 from vibe.core.config.schema import Table, ToolConfig
 from vibe.protocol.errors import VibeError
@@ -65,7 +65,7 @@ class Checker:
         result = {}
         for name, item in value.items():
             if name in kinds:
-                result[name] = self.checked(item, kinds[name], prefix + name)
+                result[name] = None if means_unset(name, item) else self.checked(item, kinds[name], prefix + name)
             elif table is ToolConfig and not _resembles(name, list(kinds)):
                 result[name] = item
             elif not is_unused(name):

@@ -4,7 +4,6 @@ from typing import Any
 
 DEFAULT_MODEL = "mistral-medium-3.5"
 
-_SECRET_FILES = [f"**/{name}{suffix}" for name in (".env", ".envrc") for suffix in ("", ".*", "~")]
 _INTERACTIVE = ["gdb", "pdb", "passwd", "nano", "vim", "vi", "emacs", "screen", "tmux"]
 _INTERACTIVE_SHELLS = [f"{shell} -i" for shell in ("bash", "sh", "zsh", "fish", "dash")]
 
@@ -47,6 +46,5 @@ DEFAULTS: dict[str, Any] = {
             "sensitive_patterns": ["sudo"],
         },
         "task": {"allowlist": ["explore"]},
-        **{tool: {"sensitive_patterns": _SECRET_FILES} for tool in ("read_file", "write_file", "edit", "grep")},
     },
 }

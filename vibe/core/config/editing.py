@@ -4,7 +4,6 @@ from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
 import tomlkit
 
 from vibe.core.config.defaults import DEFAULTS
@@ -34,7 +33,7 @@ class ConfigEditor:
             if self._index(*key[:2]) is None:
                 if value is None:
                     return None
-                self._set_entry(key[0], key[1], _whole_entry(key[0], key[1]))
+                self._set_entry(key[0], key[1], _new_entry(key[0], key[1]))
             table, rest = table[key[0]][self._index(*key[:2])], key[2:]
         for part in rest[:-1]:
             if part not in table:
@@ -71,10 +70,12 @@ class ConfigEditor:
             self.document[array] = [entry]
 
 
-def _whole_entry(array: str, name: str) -> dict[str, Any]:
-    """Mistral Vibe 2 wants an entry complete, even one that only adjusts a built-in model."""
-    entry: dict[str, Any] = msgspec.to_builtins(DEFAULTS.get(array, {}).get(name, {}))
-    return {"alias" if array == "models" else "name": name} | entry
+def _new_entry(array: str, name: str) -> dict[str, Any]:
+    built_in: dict[str, Any] = DEFAULTS.get(array, {}).get(name, {})
+    if array != "models":
+        return {"name": name} | built_in
+    # Mistral Vibe 2 wants these keys even in an entry that only adjusts a built-in model.
+    return {"alias": name} | {key: built_in[key] for key in ("name", "provider") if key in built_in}
 
 
 def save_setting(places: Places, key: list[str], value: Any) -> None:

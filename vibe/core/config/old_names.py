@@ -12,6 +12,7 @@ _UNUSED_KEYS = """
     enable_experimental_hooks enable_telemetry enable_update_checks experiment_overrides experiments
     file_watcher_for_autocomplete include_commit_signature managed_shell_tools_enabled narrator_enabled project_context
     raise_on_compaction_failure show_greeting vibe_base_url active_transcribe_model active_tts_model
+    enable_system_trust_store show_subagent_status_list voice_mode_enabled
 """
 _UNUSED_PREFIXES = (
     *("vibe_code_", "routed_", "catalog_", "smart_approve", "experimental_", "browser_auth_", "transcribe_", "tts_"),
@@ -22,6 +23,10 @@ _STATIC_AUTH_KEYS = ("headers", "api_key_env", "api_key_header", "api_key_format
 def is_unused(key: str) -> bool:
     """Keys for Mistral's hosted services and for features that work differently here are accepted in silence."""
     return key in _UNUSED_KEYS.split() or key.startswith(_UNUSED_PREFIXES)
+
+
+def means_unset(key: str, value: object) -> bool:
+    return key == "auto_compact_threshold" and value == -1
 
 
 def modernise_before_checks(table: dict[str, Any]) -> None:

@@ -181,7 +181,6 @@ class Config(Table, frozen=True):
     api_retry_max_elapsed_time: Amount = 300.0
     api_connect_timeout: Amount = 10.0
     api_stream_idle_timeout: Amount | None = None
-    enable_system_trust_store: bool = False
 
     default_agent: str = "contained"
     enable_auto_approve: bool = True
@@ -230,6 +229,3 @@ class Config(Table, frozen=True):
     enable_mouse_capture: bool = True
     enable_notifications: bool = True
     show_thinking_nodes: bool = True
-    show_subagent_status_list: bool = True
-    experimental_enable_tab_status: bool = True
-    voice_mode_enabled: bool = False

@@ -63,8 +63,8 @@ def _served_from(config: Config, url: str, name: str, variables: Mapping[str, st
 
 
 def _find(models: dict[str, ModelConfig], wanted: str) -> ModelConfig | None:
-    by_name = (model for model in models.values() if wanted and model.name == wanted)
-    return models.get(wanted) or models.get(MODEL_ALIASES.get(wanted, wanted)) or next(by_name, None)
+    alike = (one for one in models.values() if wanted.lower() in (one.alias.lower(), one.name.lower()) and wanted)
+    return models.get(wanted) or models.get(MODEL_ALIASES.get(wanted, wanted)) or next(alike, None)
 
 
 def _is_allowed(config: Config, model: ModelConfig) -> bool:

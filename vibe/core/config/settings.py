@@ -46,7 +46,7 @@ class Settings(Places):
         draft: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(options, environ)
-        self._keys: dict[str, str] = {}
+        self.found_keys: dict[str, str] = {}
         self._layers = layers = Layers()
         self.warnings = layers.warnings
         self.trust = Trust(self)
@@ -69,9 +69,7 @@ class Settings(Places):
         self.provider = self.provider_of(self.model)
         self.auto_approve = self.config.enable_auto_approve and (options.auto_approve or profile.mode == "auto-approve")
         if options.auto_approve and not self.auto_approve:
-            self.warnings.append(
-                f"{layers.source_of('enable_auto_approve')}: enable_auto_approve voids --auto-approve."
-            )
+            self.warn(f"{self.source_of('enable_auto_approve')}: enable_auto_approve = false voids --auto-approve.")
 
     @cached_property
     def variables(self) -> Mapping[str, str]:
@@ -88,12 +86,12 @@ class Settings(Places):
 
     def secret(self, variable: str) -> str | None:
         """From the environment, the .env file or the keyring, in that order."""
-        if variable not in self._keys:
+        if variable not in self.found_keys:
             found = self.environ.get(variable) or self.variables.get(variable) or read_keyring(variable)
             if not found or not found.strip():
                 return None
-            self._keys[variable] = found.strip()
-        return self._keys[variable]
+            self.found_keys[variable] = found.strip()
+        return self.found_keys[variable]
 
     def source_of_secret(self, variable: str) -> Literal["environment", "dotenv", "keyring"] | None:
         if not self.secret(variable):
@@ -110,7 +108,7 @@ class Settings(Places):
                 f"environment or in {self.home / '.env'}. `vibe --local` needs no key.",
                 {"provider": provider.name, "variable": variable},
             )
-        return self._keys.get(variable)
+        return self.found_keys.get(variable)
 
     def tool(self, name: str) -> ToolConfig:
         return self.config.tools.get(name) or ToolConfig()

@@ -1,12 +1,12 @@
 """AGENTS.md files: the user's, those from the trust root down, and nested ones as they are reached."""
 
 import os
-from fnmatch import fnmatch
 from pathlib import Path
 
 from vibe.core.config.places import lineage
 from vibe.core.config.settings import Settings
 from vibe.core.config.trust import INSTRUCTION_FILES
+from vibe.core.workspace.names import is_secret_name
 
 MAX_CHARACTERS = 100_000
 
@@ -57,8 +57,7 @@ def project_text(settings: Settings, path: Path) -> str | None:
     if target != path:
         roots = (root for root in settings.roots if path.is_relative_to(root))
         project = settings.repository_of(path.parent) or next(roots, path.parent)
-        secrets = [*settings.tool("read_file").sensitive_patterns, "*/.git/*", "*.pem", "*.key"]
-        if not target.is_relative_to(project) or any(fnmatch(str(target), pattern) for pattern in secrets):
+        if not target.is_relative_to(project) or ".git" in target.parts or is_secret_name(target.name):
             settings.warn(f"{path} is skipped: it links to {target}, which is secret or outside the project.")
             return None
     return _prose(settings, target)
