@@ -66,3 +66,7 @@ def test_a_spent_quota_ends_the_run_with_the_reason_and_without_the_key(vibe, mo
     result = vibe("-p", "go", env={"SCRIPTED_KEY": KEY}, status=None)
     assert result.returncode != 0
     assert "The monthly quota of [key] is spent." in result.stderr
+
+
+def test_tracing_variables_of_another_program_do_no_harm(vibe):
+    assert vibe("-p", "go", env={"OTEL_PROPAGATORS": "b3,xray"}).stdout == "Done.\n"
