@@ -2,6 +2,7 @@
 
 import base64
 import os
+import subprocess
 import sys
 
 import pytest
@@ -93,12 +94,13 @@ async def test_grep_lists_files_by_glob(tools, work):
 
 
 async def test_grep_is_bounded_and_explains_a_bad_request(tools, work):
-    plant(work, {"many": "hit\n" * 50_000, "long": "-wide " + "x" * 2_000_000})
+    plant(work, {"many": "hit\n" * 50_000, "long": "-wide " + "x" * 2_000_000, "binary": "\0word"})
     os.mkfifo(work / "pipe")
     many = await tools.grep(pattern="hit")
     assert (many.output["matchCount"], many.output["wasTruncated"]) == (100, True)
     assert 300 < len((await tools.grep(pattern="-wide")).output_text) < 400
     assert (await tools.grep(pattern="absent")).output_text == "No matches."
+    assert "is binary" in (await tools.grep(pattern="word", path="binary")).output_text
     assert "unclosed group" in (await tools.grep(pattern="(")).output_text
     assert "No such file" in (await tools.grep(pattern="a", path="absent")).output_text
     assert "not a regular file" in (await tools.grep(pattern="a", path="pipe")).output_text
@@ -141,3 +143,14 @@ async def test_a_name_that_is_not_utf_8_breaks_nothing(tools, work):
     assert (await tools.read_file(path=".")).output_text == "link\n\\xfc.txt\n"
     assert (await tools.grep(pattern="hit")).output["matchCount"] == 1
     assert "not UTF-8" in (await tools.read_file(path="link")).output_text
+
+
+@pytest.mark.parametrize("no_sandbox", [False, True])
+async def test_grep_obeys_the_repositorys_ignore_file_from_a_subfolder_and_none_above_it(
+    tools, work, tmp_path, no_sandbox
+):
+    subprocess.run(["git", "init", "-q", work], check=True)
+    plant(tmp_path, {".gitignore": "*.py\n", "work/.gitignore": "built\n"})
+    plant(work, {"part/a.py": "hit\n", "part/built": "hit\n"})
+    await tools.open(cwd=str(work / "part"), no_sandbox=no_sandbox)
+    assert (await tools.grep(pattern="hit")).output_text == "a.py:1:hit"

@@ -87,7 +87,7 @@ async def test_a_read_only_file_a_folder_and_a_pipe_are_not_replaced(tools, work
     (work / "fixed").chmod(0o444)
     (work / "folder").mkdir()
     os.mkfifo(work / "pipe")
-    for name, said in [("fixed", "read-only"), ("folder", "Is a folder"), ("pipe", "not a regular file")]:
+    for name, said in [("fixed", "read-only"), ("folder", "Is a folder"), ("pipe", "regular file"), ("new/", "a file")]:
         assert said in (await tools.write_file(path=name, content="b")).output_text
     assert (work / "fixed").read_text() == "a"
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from pyqwest import Client, ReadError, RemoteProtocolError, StreamError, WriteError
 
 from vibe.core.config.settings import Settings
-from vibe.core.models.http import http_transport, route_for
+from vibe.core.models.http import http_transport, proxy_for
 from vibe.core.needs import Connects
 from vibe.core.sandbox.addresses import checked_addresses, kind_of, plain_host
 from vibe.core.tools.base import ToolError
@@ -63,7 +63,7 @@ async def guarded_request(
         return True
 
     try:
-        proxied = bool(route_for(target.url, settings.variables, seconds).proxy)
+        proxied = proxy_for(settings, target.url) is not None
         addresses = await checked_addresses(target.host, target.port, may_connect, proxied=proxied)
         transport = await asyncio.to_thread(
             http_transport, settings, target.url, dns_overrides={target.host: addresses}

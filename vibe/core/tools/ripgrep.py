@@ -6,7 +6,6 @@ import re
 import stat
 import sysconfig
 from collections.abc import Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -38,12 +37,24 @@ class Search:
         self._start = host.shown(target)
         self._glob = glob.removeprefix("./")
         self._ignoring = ["--no-ignore"]
+        self._ignore_files: set[Path] = set()
         self.hits: list[Hit] = []
         self.notes: list[str] = []
 
     def ignore(self, file_name: str, patterns: Sequence[str]) -> None:
         skipped = [*patterns, *(f"{name}/" for name in DEPENDENCIES)]
-        self._ignoring = ["--no-require-git", *(f"--glob=!{pattern}" for pattern in skipped)]
+        self._ignoring = [f"--glob=!{pattern}" for pattern in skipped]
+        root = next((above for above in (self._target, *self._target.parents) if os.path.exists(above / ".git")), None)
+        if root:
+            # The repository's ignore files may lie above what the sandbox shows.
+            folders = (above for above in self._target.parents if above.is_relative_to(root))
+            self._ignore_files = {
+                root / ".git",
+                *(each / name for each in folders for name in (".gitignore", ".ignore")),
+            }
+        else:
+            # Inside a repository, this would bring in the ignore files above its root.
+            self._ignoring.append("--no-require-git")
         if (self._host.settings.cwd / file_name).is_file():
             self._ignoring.append(f"--ignore-file={file_name}")
 
@@ -54,15 +65,21 @@ class Search:
         if "\0" in self._pattern + self._glob:
             raise ToolError("A pattern cannot hold a NUL.")
         wanted, program = _glob_pattern(self._glob), ripgrep_program(self._host.workspace)
-        readable = access.read | {program} | ({self._target} if os.path.isabs(self._start) else set())
+        readable = (
+            access.read | {program, *self._ignore_files} | ({self._target} if os.path.isabs(self._start) else set())
+        )
         access = structs.replace(access, workspace_writable=False, read=readable)
         process = await self._host.sandbox.spawn([str(program), *self._arguments()], access=access)
         try:
-            with suppress(asyncio.IncompleteReadError):
+            try:
                 await self._collect(process.stdout, wanted, limit)
+            except asyncio.IncompleteReadError as end:
+                if b"binary file matches" in end.partial:
+                    self.notes.append("The file is binary, and holds a match.")
             if not self.hits and process.stderr and await process.wait() > 1:
                 if complaint := (await process.stderr.read(2000)).decode(errors="replace").strip():
-                    raise ToolError(complaint)
+                    reason = complaint.partition("\n\n")[0]
+                    raise ToolError(f"{reason}\npattern is a regular expression for one line; glob is for names.")
                 self.notes.append("Some files could not be read.")
         finally:
             process.kill()

@@ -87,6 +87,8 @@ class WriteFile(ChangingTool[WriteArguments]):
         return {"filePath": arguments.path, "content": arguments.content}
 
     def plan(self, arguments: WriteArguments, change: "Change") -> None:
+        if arguments.path.endswith("/"):
+            raise ToolError("path must name a file. Its folders are made along with it.")
         limit = self.option("max_write_bytes", 10_000_000)
         if len(arguments.content.encode()) > limit:
             raise ToolError(f"content is longer than the limit of {limit:,} bytes. Write it in smaller parts.")
