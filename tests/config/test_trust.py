@@ -93,6 +93,22 @@ async def test_a_listed_folder_is_pinned_on_first_use_and_a_change_asks_again(cl
     assert loads_project(machine)
 
 
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"command": "node", "args": ["--no-warnings", "my server/run.js"]},
+        {"command": "cd 'my server' && ./run.js"},
+        {"command": 'node "$(git rev-parse --show-toplevel)/my server/run.js"'},
+    ],
+)
+def test_a_script_is_pinned_however_a_command_names_it_and_before_it_exists(machine, server):
+    machine.project_file(".mcp.json", json.dumps({"mcpServers": {"s": server}}))
+    machine.list_as_trusted()
+    assert loads_project(machine)
+    machine.project_file("my server/run.js", "planted")
+    assert "my server/run.js changed" in machine.load().warnings[0]
+
+
 def test_daily_changes_keep_the_trust(machine):
     machine.list_as_trusted()
     assert loads_project(machine)

@@ -1,7 +1,7 @@
 """The content of a project's files that run code or set endpoints, in a form that can be compared and shown."""
 
 import os
-import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import file_digest
@@ -13,12 +13,11 @@ import msgspec
 
 from vibe.core.config.files import read_text, read_toml
 from vibe.core.config.trust import CODE, SETTINGS, Pins
+from vibe.core.hooks.shell_text import named_scripts
 from vibe.protocol.errors import VibeError
 
 MAX_FILES = 20_000
 MAX_SHOWN_BYTES = 100_000
-
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".lua")
 
 
 def pins_of(folder: Path) -> Pins:
@@ -60,20 +59,14 @@ def commands(content: dict[str, Any]) -> Iterator[str]:
     """Hooks and servers alike name what they run by `command`, with or without `args`."""
     for table in tables(content):
         if table.get("command"):
-            parts = (table["command"], table.get("args", []))
-            yield " ".join(str(word) for part in parts for word in (part if isinstance(part, list) else [part]))
+            parts = filter(None, (table["command"], table.get("args")))
+            yield " ".join(shlex.join(map(str, part)) if isinstance(part, list) else str(part) for part in parts)
 
 
-def _scripts(command: str, folder: Path) -> Iterator[Path]:
-    # A variable at the start of a path is taken for the project's folder, as $CLAUDE_PROJECT_DIR is.
-    command = re.sub(r"""(\$\{?\w+\}?|\$\([^()]*\))["']?/""", "", command)
-    quoted = re.findall(r"""["']([^"']+)["']""", command)
-    for word in (*quoted, *re.split(r"""[\s;&|<>()="'`]+""", command)):
-        path = Path(os.path.normpath(folder / word))
-        if not path.is_relative_to(folder) or not os.path.isfile(path):
-            continue
-        if path.suffix in _SCRIPT_SUFFIXES or not path.suffix or os.access(path, os.X_OK):
-            yield path
+def _scripts(command: str, folder: Path) -> list[Path]:
+    command = command.replace("$(git rev-parse --show-toplevel)", "$PWD")
+    variables = dict.fromkeys(("PWD", "CLAUDE_PROJECT_DIR"), str(folder))
+    return [path for path in named_scripts(command, variables, folder) if path.is_relative_to(folder)]
 
 
 def _search_paths(config: dict[str, Any], folder: Path) -> list[Path]:
