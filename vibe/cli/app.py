@@ -42,7 +42,7 @@ class VibeApp(Surface, inherit_bindings=False):
     Composer, Composer:focus { border: round $rule; padding: 0 1; max-height: 40%; }
     Composer.shell, Composer.shell:focus { border: round $warning; }
     .asking Composer, .asking Composer:focus { max-height: 3; }
-    .in-dialog Composer, .in-dialog Completer, .in-dialog Question { display: none; }
+    .asking Composer.empty, .in-dialog Composer, .in-dialog Completer, .in-dialog Question { display: none; }
     """
     )
 
@@ -58,7 +58,6 @@ class VibeApp(Surface, inherit_bindings=False):
         self.loops: dict[int, tuple[str, Worker[None]]] = {}
         self.keys = Keys(self)
         self._opening = ["/resume"] * pick + [prompt] * bool(prompt.strip())
-        self._issues: set[str] = set()
 
     def compose(self) -> ComposeResult:
         yield from (self.transcript, self.activity, self.composer, self.composer.completer, self.status)
@@ -86,10 +85,6 @@ class VibeApp(Surface, inherit_bindings=False):
     def catch_up(self) -> None:
         chat = self.chat
         chat.changed.clear()
-        for issue in chat.runtime.issues:
-            if issue not in self._issues:
-                self._issues.add(issue)
-                chat.warn(issue)
         replaced, entries = chat.take_changes()
         self.transcript.follow(replaced, entries)
         if replaced:
@@ -105,7 +100,7 @@ class VibeApp(Surface, inherit_bindings=False):
             self.use_theme(theme)
         self.activity.follow(asking=self.question is not None)
         self.status.follow()
-        self.composer.cursor_blink = chat.switch("cursor_blink")
+        self.composer.cursor_blink = chat.enabled("cursor_blink")
         self.composer.placeholder = "Type to queue a message" if chat.turn else PLACEHOLDER
 
     def _report(self, turn: Turn) -> None:
@@ -120,7 +115,7 @@ class VibeApp(Surface, inherit_bindings=False):
             self.call_attention("The agent has finished")
 
     def call_attention(self, message: str) -> None:
-        if self._driver and self.chat.switch("enable_notifications"):
+        if self._driver and self.chat.enabled("enable_notifications"):
             self._driver.write(f"\x1b]9;SafeVibe: {message}\x1b\\\a")
 
     async def _answer_questions(self) -> None:
@@ -152,6 +147,7 @@ class VibeApp(Surface, inherit_bindings=False):
             if self.is_running:
                 self.screen.remove_class("asking")
                 question.remove()
+                self.composer.focus()
 
     async def place(self, dialog: "Dialog[T]") -> None:
         await self.mount(dialog, before=self.composer)
@@ -163,7 +159,7 @@ class VibeApp(Surface, inherit_bindings=False):
         await self._reporting(self.keys.take(event))
 
     def on_viewer_selected(self, event: Viewer.Selected) -> None:
-        if self.chat.switch("autocopy_to_clipboard"):
+        if self.chat.enabled("autocopy_to_clipboard"):
             from vibe.cli.desktop import copy
 
             self.start(copy(self, event.text))

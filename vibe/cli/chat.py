@@ -43,13 +43,14 @@ class Chat:
         self.errand: str | None = None
         self._patches: dict[str, list[Operation]] = {}
         self._warnings: list[Notice] = []
+        self._warned: set[str] = set()
         self._replaced = False
 
     @property
     def params(self) -> SessionParams:
         return SessionParams(self.id)
 
-    def switch(self, key: str) -> bool:
+    def enabled(self, key: str) -> bool:
         return bool(self.runtime.config.get(key, True))
 
     def require_idle(self) -> None:
@@ -57,16 +58,23 @@ class Chat:
             raise VibeError("conflict", "The agent is working. Stop it with Esc first.")
 
     async def open(self, session_id: str | None = None, *, latest: bool = False) -> None:
-        """Starts or resumes a conversation. The one that was open is closed only once that has worked."""
+        """Starts or resumes a conversation. `read_runtime` is left for later, so that a prompt can go first."""
         if session_id:
             opened = await self.client.call(session.RESUME, session.ResumeParams(session_id, agent_config=self.config))
         elif latest:
             opened = await self.client.call(session.CONTINUE, session.OpenParams(agent_config=self.config))
         else:
             opened = await self.client.call(session.START, session.StartParams(agent_config=self.config))
-        previous = self.id
-        await self.adopt(opened)
-        if previous and previous != self.id:
+        self.log = opened.session_log
+        self._replace(opened.state)
+
+    async def switch_to(self, session_id: str) -> None:
+        """Keeps the profile in use, and closes the present conversation only once the other is open."""
+        previous, runtime = self.id, self.runtime
+        self.config.agent, self.config.auto_approve = runtime.active_agent.name, runtime.bypass_tool_permissions
+        await self.open(session_id)
+        await self.read_runtime()
+        if previous != self.id:
             await self.client.call(session.STOP, session.StopParams(previous))
 
     async def adopt(self, opened: session.Opened) -> None:
@@ -76,6 +84,8 @@ class Chat:
 
     async def read_runtime(self) -> None:
         self.runtime = (await self.client.call(READ_RUNTIME, self.params)).runtime
+        for issue in self.runtime.issues:
+            self._warn(issue)
         self.changed.set()
 
     def _replace(self, state: State) -> None:
@@ -113,9 +123,11 @@ class Chat:
             self.errand = None
             self.changed.set()
 
-    def warn(self, message: str) -> None:
-        self._warnings.append(Notice("warning", message))
-        self.changed.set()
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._warnings.append(Notice("warning", message))
+            self.changed.set()
 
     async def answer(self, callback: Callback) -> CallbackOutput:
         answered: asyncio.Future[CallbackOutput] = asyncio.get_running_loop().create_future()
@@ -124,7 +136,7 @@ class Chat:
 
     def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Warned):
-            self.warn(event.warning)
+            self._warn(event.warning)
         if event.session_id != self.id:
             return
         match event:
@@ -137,12 +149,13 @@ class Chat:
             case events.TurnStarted():
                 self.turn, self.waiting = event.turn, None
             case events.TurnCompleted():
-                self.turn, self.ended = None, event.turn
+                # An errand reports its own failure.
+                self.turn, self.ended = None, None if self.errand else event.turn
             case events.QueueUpdated():
                 self.queue = event.queue
             case events.SessionUpdated():
                 self.info = patched(self.info, event.patch)
-            case events.StatsUpdated():
+            case events.StatsUpdated() if hasattr(self, "runtime"):
                 self.runtime.stats, self.runtime.context_window = event.stats, event.context_window
             case events.RuntimeUpdated():
                 self.runtime = event.runtime

@@ -32,6 +32,11 @@ class Driver(LinuxDriver):
         self._held, self._active = [], True
         super().start_application_mode()  # type: ignore[no-untyped-call]
 
+    def stop_application_mode(self) -> None:
+        # After a resize, tmux would otherwise reflow what is left on this screen into its history.
+        self.write("\x1b[2J")
+        super().stop_application_mode()
+
     def close(self) -> None:
         self._active = False
         super().close()

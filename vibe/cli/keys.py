@@ -153,7 +153,7 @@ class Keys:
     def _end_of_input(self) -> None:
         if self._app.composer.text:
             self._app.composer.action_delete_right()
-        elif not self._app.chat.switch("ask_confirmation_on_exit") or self._twice("ctrl+d", "quit"):
+        elif not self._app.chat.enabled("ask_confirmation_on_exit") or self._twice("ctrl+d", "quit"):
             self._app.exit()
 
     async def _next_profile(self) -> None:

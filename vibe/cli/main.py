@@ -35,7 +35,8 @@ async def run(launch: Launch) -> int:
         await asyncio.to_thread(import_module, "vibe.cli.app")
         from vibe.cli.app import VibeApp
 
-        status = await VibeApp(chat, prompt, pick=pick).serve(mouse=chat.switch("enable_mouse_capture"))
+        await chat.read_runtime()
+        status = await VibeApp(chat, prompt, pick=pick).serve(mouse=chat.enabled("enable_mouse_capture"))
     if chat.history and chat.log.enabled:
         print(f"Resume this conversation with: vibe --resume {chat.id[:8]}")
     return status

@@ -68,7 +68,9 @@ class Palette:
     def __init__(self, theme: Theme) -> None:
         self._roles = _roles(theme)
         self._styles: dict[str, Style] = {}
-        self.rule = "ansi_bright_black" if theme.ansi else self._roles["rule"]
+        self.variables = {"rule": self._roles["rule"], "hint": self._roles["muted"]}
+        if theme.ansi:
+            self.variables = {"rule": "ansi_bright_black", "hint": "ansi_default"}
 
     def style(self, role: str) -> Style:
         if role not in self._styles:

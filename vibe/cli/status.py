@@ -32,7 +32,7 @@ class Activity(Panel):
 
     def follow(self, *, asking: bool) -> None:
         if asking:
-            self.show([self._progress("Waiting for your answer", Span("? ", "warn"))])
+            self.show([self._progress("Waiting for your answer", Span("? ", "warn")), *self._queue_lines()[-2:-1]])
             return
         subject = self._doing()
         mark = Span(SPINNER[int(time.time() / SPIN_INTERVAL) % len(SPINNER)] + " ", "accent")

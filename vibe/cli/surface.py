@@ -26,8 +26,10 @@ class Surface(App[None], inherit_bindings=False):
     Field, Field:focus { height: auto; max-height: 8; border: none; padding: 0; background: $background; }
     Field { scrollbar-size: 0 0; }
     Field:ansi .text-area--cursor { color: ansi_default; background: ansi_default; text-style: reverse; }
+    Field .text-area--placeholder { color: $hint; }
     Field:ansi .text-area--placeholder { color: ansi_default; text-style: dim; }
     Dialog { height: auto; border: round $rule; padding: 0 1; }
+    Dialog { border-title-color: $foreground; border-title-style: bold; border-subtitle-color: $hint; }
     Dialog.urgent { border: round $warning; }
     Dialog Viewer { height: auto; }
     """
@@ -44,7 +46,7 @@ class Surface(App[None], inherit_bindings=False):
         self.theme = name if name in THEMES else "auto"
 
     def get_css_variables(self) -> dict[str, str]:
-        return super().get_css_variables() | {"rule": palette(self.theme).rule}
+        return super().get_css_variables() | palette(self.theme).variables
 
     async def serve(self, *, mouse: bool = True) -> int:
         """Runs until the user leaves or the terminal does."""

@@ -51,7 +51,7 @@ async def clear(app: VibeApp, prompt: str) -> None:
 async def resume(app: VibeApp, session_id: str) -> None:
     app.chat.require_idle()
     if (session_id := session_id or await _pick_saved(app)) and not app.chat.id.startswith(session_id):
-        await app.chat.open(session_id)
+        await app.chat.switch_to(session_id)
         end_loops(app)
 
 
@@ -138,5 +138,4 @@ async def retry(app: VibeApp, text: str) -> None:
 
 
 async def search(app: VibeApp, query: str) -> None:
-    app.start(app.transcript.load_older(everything=True))
     await app.ask(Search(app.transcript, query))

@@ -24,6 +24,8 @@ IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".
 class Composer(Field):
     """An image or a huge paste stands in the text as a label, and is sent only if its label is still there."""
 
+    DEFAULT_CLASSES = "empty"
+
     def __init__(self, chat: Chat) -> None:
         super().__init__(placeholder=PLACEHOLDER)
         self.completer = Completer(chat, self)
@@ -33,6 +35,9 @@ class Composer(Field):
 
     def on_text_area_changed(self) -> None:
         self.set_class(self.document.get_line(0).startswith("!"), "shell")
+        if self.has_class("empty") == bool(self.text):
+            self.toggle_class("empty")
+            self.focus()
 
     def fill(self, text: str) -> None:
         super().fill(self._labelled(clean_paste(text)))

@@ -7,10 +7,11 @@ from typing import Generic, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
+from textual.content import Content
 from textual.geometry import Size
 from textual.widget import Widget
 
-from vibe.cli.text.lines import Line, Span, plain
+from vibe.cli.text.lines import Line, plain
 from vibe.cli.transcript.document import START, Document, Item
 from vibe.cli.transcript.viewer import Viewer
 from vibe.cli.widgets import Field, Panel, clean_paste
@@ -27,31 +28,34 @@ class Body(Viewer):
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         taken = sum(len(panel.rows(width)) for panel in self._dialog.query(Panel))
-        room = max(viewport.height - self._dialog.ROWS_AROUND - taken, 3)
+        room = max(self._dialog.room() - taken, 3)
         return len(list(islice(self.document.rows(START, 1, width), room)))
 
 
 class Dialog(Widget, Generic[T]):
     # The border, the status line and a glimpse of the transcript.
-    ROWS_AROUND = 5
+    ROWS_AROUND = 6
 
     def __init__(self, title: str, body: Sequence[Line] = (), hint: str = "") -> None:
         super().__init__()
         self.result: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
         self.hint = hint
-        self.head = Panel(plain(title, "bold"))
+        self.border_title = Content(Line(title).text)
         self.body = Body(body, self)
         self.foot = Panel()
 
     def compose(self) -> ComposeResult:
         self.redraw()
-        yield from (self.head, self.body, *self.inputs(), self.foot)
+        yield from (self.body, *self.inputs(), self.foot)
 
     def inputs(self) -> Sequence[Widget]:
         return ()
 
+    def room(self) -> int:
+        return self.app.size.height - self.ROWS_AROUND
+
     def redraw(self) -> None:
-        self.foot.show([Line(Span(self.hint, "muted"))])
+        self.border_subtitle = Content(self.hint)
 
     def close(self, result: T | None) -> None:
         if not self.result.done():

@@ -8,7 +8,7 @@ from textual import events
 from vibe.cli.screens.dialog import Dialog
 from vibe.cli.surface import Surface
 from vibe.cli.text.fuzzy import ranked
-from vibe.cli.text.lines import Line, Span
+from vibe.cli.text.lines import Line, Span, plain
 from vibe.cli.text.options import Option, option_lines
 
 STEPS = {"up": -1, "down": 1, "shift+tab": -1, "tab": 1}
@@ -29,9 +29,8 @@ class Menu(Dialog[int]):
         removable: bool = False,
         preview: Callable[[int], None] | None = None,
     ) -> None:
-        super().__init__(title, hint=f"type to search · enter choose · {'del delete · ' * removable}esc close")
+        super().__init__(title, hint=f"↑↓ · enter choose · {'del delete · ' * removable}esc close")
         self.remove_asked = False
-        self._title = title
         self._options = options
         self._removable = removable
         self._preview = preview
@@ -40,10 +39,11 @@ class Menu(Dialog[int]):
         self._chosen = chosen
 
     def redraw(self) -> None:
+        super().redraw()
         place = f"  {self._chosen + 1}/{len(self._matches)}" if len(self._matches) > MENU_ROWS else ""
-        self.head.show([Line(Span(self._title, "bold"), Span(place, "muted"), Span(f"  {self._query}", "accent"))])
+        query = Span(self._query, "accent") if self._query else Span("Type to search", "muted")
         lines = option_lines([self._options[index] for index in self._matches], self._chosen, MENU_ROWS)
-        self.foot.show([*(lines or [Line(Span("  Nothing matches", "muted"))]), Line(Span(self.hint, "muted"))])
+        self.foot.show([Line("  ", query, Span(place, "muted")), *(lines or plain("  Nothing matches"))])
         if self._preview and self._matches and not self.result.done():
             self._preview(self._matches[self._chosen])
 
@@ -94,12 +94,14 @@ class Choice(Dialog[list[int]]):
         self._shown_at = time.monotonic()
 
     def redraw(self) -> None:
+        super().redraw()
+
         def box(index: int) -> str:
             return ("[x] " if index in self._ticked else "[ ] ") if self._several else ""
 
         options = [Option(f"{n + 1}. {box(n)}{label}", detail) for n, (label, detail) in enumerate(self._options)]
         lines = option_lines(options, self.chosen, len(options), clipped=False)
-        self.foot.show([*self._notes, *lines, Line(Span(self.hint, "muted"))])
+        self.foot.show([*self._notes, *lines])
 
     async def press(self, key: events.Key) -> None:
         if not self.choose(key):

@@ -9,6 +9,7 @@ from vibe.cli.composer.composer import Composer
 from vibe.cli.screens.dialog import Form
 from vibe.cli.screens.menu import Choice
 from vibe.cli.text.code import diff_lines, highlighted
+from vibe.cli.text.figures import short_path
 from vibe.cli.text.lines import Line, Span, indented, plain
 from vibe.cli.text.markdown import markdown_lines
 from vibe.cli.text.options import Option
@@ -20,6 +21,13 @@ from vibe.protocol.entries import Callback
 if TYPE_CHECKING:
     from vibe.cli.app import VibeApp
 
+TITLES = {
+    "shell": "Allow this command?",
+    "file_edit": "Make this edit?",
+    "file_write": "Write this file?",
+    "file_read": "Read this file?",
+    "web_fetch": "Fetch this page?",
+}
 KEPT: dict[callbacks.Choice, str] = {
     "approve_for_session": "Yes, for this conversation",
     "approve_for_project": "Yes, always in this project",
@@ -28,7 +36,7 @@ KEPT: dict[callbacks.Choice, str] = {
 
 
 class Question(Choice):
-    ROWS_AROUND = 7
+    ROWS_AROUND = 3
     DEFAULT_CLASSES = "urgent"
     _digits = ""
 
@@ -48,13 +56,18 @@ class Question(Choice):
         self.redraw()
         return claimed
 
+    def room(self) -> int:
+        """A draft and a queue keep their place below and above."""
+        return super().room() - sum(widget.outer_size.height for widget in self.screen.query("Composer, Activity"))
+
 
 async def answer(app: "VibeApp", callback: Callback) -> callbacks.CallbackOutput:
     if isinstance(callback.detail, ApprovalRequest):
-        return await _approval(app, callback.title, callback.detail)
+        return await _approval(app, callback.detail)
     answers = []
     for question in callback.detail.request.questions:
         if (given := await _question(app, question, callback.detail.request.footer_note)) is None:
+            app.start(app.chat.interrupt())
             return UserInput(Answers(cancelled=True))
         answers.append(given)
     return UserInput(Answers(answers))
@@ -73,25 +86,28 @@ def _subject(request: ApprovalRequest) -> list[Line]:
     return [Line(Span(effect.tool_name, "code")), *highlighted(arguments, "json")]
 
 
-def _decisions(request: ApprovalRequest) -> list[tuple[Option, Decision]]:
+def _decisions(request: ApprovalRequest, cwd: str) -> list[tuple[Option, Decision]]:
     """The narrowest first."""
     scopes = request.path_scope_choices
     decisions = [(Option("Yes, once"), Decision("approve"))] if "approve" in request.choices else []
     for choice, label in KEPT.items():
         if choice in request.choices:
             decisions.append((Option(label), Decision(choice, "exact" if "exact" in scopes else None)))
-    roots = ", ".join(need.path_scope_root for need in request.required_permissions if need.path_scope_root)
+    folders = {need.path_scope_root for need in request.required_permissions if need.path_scope_root}
+    roots = ", ".join("this folder" if folder == cwd else short_path(folder) for folder in sorted(folders))
     if roots and "directory_recursive" in scopes and "approve_for_session" in request.choices:
-        wider = Option(f"Yes, all of {roots} for this conversation")
+        wider = Option(f"Yes, for this conversation and all of {roots}")
         decisions.append((wider, Decision("approve_for_session", "directory_recursive")))
     return [*decisions, (Option("No"), Decision("deny")), (Option("No, and say what to do instead"), Decision("deny"))]
 
 
-async def _approval(app: "VibeApp", title: str, request: ApprovalRequest) -> Approval:
-    decisions = _decisions(request)
-    notes = plain(request.reason, "warn")
+async def _approval(app: "VibeApp", request: ApprovalRequest) -> Approval:
+    title = TITLES.get(request.effect.kind, "Allow this call?") if request.effect else "Allow this?"
+    decisions = _decisions(request, app.chat.info.cwd)
+    notes = [Line(), *plain(request.reason, "warn")]
     if request.required_permissions and KEPT.keys() & request.choices:
-        notes += plain("A kept yes covers: " + "; ".join(need.label for need in request.required_permissions), "muted")
+        labels = "; ".join(need.label for need in request.required_permissions)
+        notes += plain(f"A kept yes covers: {labels.replace(f'{app.chat.info.cwd}/', './')}", "muted")
     while True:
         options = [option for option, _ in decisions]
         chosen = await app.put(Question(title, options, _subject(request), notes=notes, escape="stop the agent"))
@@ -113,7 +129,7 @@ async def _question(app: "VibeApp", question: callbacks.Question, note: str | No
             question.header or "Question",
             options,
             markdown_lines(question.question),
-            notes=plain(note, "muted") if note else (),
+            notes=plain(note or "", "muted"),
             several=question.multi_select,
             escape="stop the agent",
         )

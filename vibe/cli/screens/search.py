@@ -17,7 +17,12 @@ class Search(Form):
         self.hint = HINT
 
     def on_mount(self) -> None:
+        self.run_worker(self._search_all(), exit_on_error=False)
+
+    async def _search_all(self) -> None:
+        await self._transcript.load_older(everything=True)
         self._find(END, -1)
+        self.redraw()
 
     def on_unmount(self) -> None:
         self._transcript.query_text = ""

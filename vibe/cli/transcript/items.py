@@ -1,5 +1,7 @@
 """A history entry as an item of the transcript."""
 
+from urllib.parse import unquote
+
 from vibe.cli.text.figures import duration
 from vibe.cli.text.lines import Line, Span, indented, plain
 from vibe.cli.text.markdown import Block, Markdown
@@ -97,9 +99,10 @@ class EntryItem(Item):
         if len(lines) > PROMPT_LINES and not self._opened:
             lines[PROMPT_LINES - 1 :] = plain(f"… {len(lines) - PROMPT_LINES + 1:,} more lines (ctrl+o)", "muted")
         for block in message.content:
-            if isinstance(block, Image | Resource):
-                name = (block.attachment.alias or "image") if isinstance(block, Image) else block.resource.uri
-                lines += plain(f"+ {name}", "muted")
+            if isinstance(block, Image):
+                lines += plain(f"+ {block.attachment.alias or 'image'}", "muted")
+            elif isinstance(block, Resource):
+                lines += plain(f"+ {unquote(block.resource.uri.rpartition('/')[2])}", "muted")
         for line in lines:
             line.fill = "prompt"
         return indented(lines, Span("› ", "chosen"))

@@ -50,7 +50,7 @@ class Transcript(Viewer):
         self.redraw()
 
     def _wanted(self, entry: Entry) -> bool:
-        return not isinstance(entry, Reasoning) or self._chat.switch("show_thinking_nodes")
+        return not isinstance(entry, Reasoning) or self._chat.enabled("show_thinking_nodes")
 
     def _item(self, entry: Entry, previous: Entry | None) -> EntryItem:
         self._items[entry.id] = EntryItem(entry, previous, opened=self._opened)

@@ -81,7 +81,7 @@ class Viewer(Widget):
             self.show_from(self.shown[0].spot, rows)
 
     def turn_page(self, pages: int) -> None:
-        self.move(pages * max(self.size.height - 2, 1))
+        self.move(pages * max(self.size.height - 1, 1))
 
     def show_from(self, spot: Spot, rows: int = 0) -> None:
         """Puts the row that is `rows` after `spot` at the top."""

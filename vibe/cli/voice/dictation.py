@@ -18,7 +18,7 @@ METER_CELLS = 24
 
 class Recording(Dialog[bool]):
     def __init__(self, microphone: Microphone, provider: str) -> None:
-        super().__init__("", hint=f"enter or ctrl+r to transcribe with {provider} · esc discard")
+        super().__init__("Recording", hint=f"enter or ctrl+r to transcribe with {provider} · esc discard")
         self._microphone = microphone
 
     def on_mount(self) -> None:
@@ -28,7 +28,7 @@ class Recording(Dialog[bool]):
     def _measure(self) -> None:
         lit, seconds = round(METER_CELLS * self._microphone.level), self._microphone.seconds
         meter = Span("━" * lit, "good"), Span("─" * (METER_CELLS - lit), "rule")
-        self.head.show([Line(Span("● Recording  ", "bold bad"), *meter, Span(f"  {duration(seconds)}", "muted"))])
+        self.foot.show([Line(Span("● ", "bold bad"), *meter, Span(f"  {duration(seconds)}", "muted"))])
         if seconds >= LONGEST_SECONDS:
             self.close(True)
 

@@ -1,0 +1,158 @@
+"""What the conversation looks like, and reading it: scrolling, folding, searching and copying."""
+
+import threading
+
+from tests.support.model import Answer, HttpError, bash, call
+from tests.support.ui import save_long_conversation
+from vibe.cli.transcript.items import EntryItem
+
+NUMBERED = "\n".join(f"row {number}." for number in range(100))
+
+
+async def test_an_answer_shows_while_it_streams(ui, model):
+    hold = threading.Event()
+    model.play(Answer(pieces=["First **half**", " and the rest."], hold=hold, hold_after=1))
+    async with ui() as app:
+        await app.send("go")
+        await app.sees("› go", "First half", "Writing · ", "esc to stop")
+        hold.set()
+        await app.sees("First half and the rest.")
+
+
+async def test_text_that_looks_like_markup_is_shown_literally(ui, model, work):
+    (work / "[red.txt").write_text("x")
+    model.play([call("read_file", path="[red.txt"), bash("echo 'out [/red] [b'")], "model [/red] and [bold")
+    async with ui(auto_approve=True) as app:
+        await app.ask("user [/red] [", "model [/red] and [bold")
+        await app.sees("user [/red] [", "Read [red.txt", "│ out [/red] [b")
+
+
+async def test_output_and_reasoning_fold(ui, model):
+    model.play(Answer(reasoning="A private thought", calls=[bash("seq 101 112")]), "Done.")
+    async with ui(auto_approve=True, size=(80, 40)) as app:
+        await app.ask("go")
+        assert "8 more lines" in app.screen and "│ 112" in app.screen
+        assert "│ 101" not in app.screen and "private" not in app.screen
+        await app.pilot.click(offset=app.place_of("Ran seq"))
+        await app.sees("│ 101")
+        assert "private" not in app.screen
+        await app.press("ctrl+o")
+        await app.sees("A private thought")
+        await app.press("ctrl+o")
+        await app.loses("│ 101")
+
+
+async def test_a_command_shows_its_output_as_it_runs_and_escape_stops_it(ui, model):
+    model.play(bash("echo early-$((6*7)); sleep 60"))
+    async with ui(auto_approve=True) as app:
+        await app.send("go")
+        await app.sees("│ early-42", "esc to stop")
+        await app.press("escape")
+        await app.sees("Stopped")
+        await app.ask("again")
+
+
+async def test_an_edit_shows_its_diff(ui, model, work):
+    (work / "a.py").write_text("one\ntwo\n")
+    model.play(call("read_file", path="a.py"), call("edit", path="a.py", old_string="two", new_string="three"))
+    async with ui(agent="accept-edits") as app:
+        await app.ask("go")
+        await app.sees("+1 -1", "2 - two", "2 + three")
+
+
+async def test_the_todo_list_stays_in_view_until_hidden(ui, model):
+    todos = [{"id": "1", "content": "Write it", "status": "completed"}, {"id": "2", "content": "Test it"}]
+    model.play(call("todo", action="write", todos=todos))
+    async with ui() as app:
+        await app.ask("go")
+        await app.sees("Todo 1/2", "✓ Write it", "○ Test it")
+        await app.press("ctrl+t")
+        await app.loses("Test it")
+
+
+async def test_new_text_does_not_move_a_reader_who_has_scrolled_up(ui, model):
+    hold = threading.Event()
+    model.play(Answer(pieces=[NUMBERED, "\n\nThe end."], hold=hold, hold_after=1))
+    async with ui() as app:
+        await app.send("go")
+        await app.sees("row 99.")
+        await app.press("pageup")
+        await app.sees("newer below")
+        top = app.lines[0]
+        hold.set()
+        await app.idle()
+        await app.pilot.resize_terminal(60, 20)
+        assert app.lines[0] == top and "The end." not in app.screen
+        await app.press("ctrl+end")
+        await app.sees("The end.")
+
+
+async def test_a_selection_is_the_original_text(ui, model):
+    command = "curl --silent " + " ".join(f"--header 'X-Number-{number}:\t1'" for number in range(8)) + " LAST"
+    model.play(f"```sh\n{command}\n  second\n```")
+    async with ui() as app:
+        await app.ask("go", "second")
+        x, y = app.place_of("second")
+        await app.drag((1, app.place_of("curl")[1]), (x + 20, y))
+        await app.sees("to the terminal")
+        assert app.app.clipboard == f"{command}\n  second"
+        assert "Copied" not in app.screen
+
+
+async def test_copied_is_said_when_a_clipboard_program_took_the_text(ui, model, tmp_path, monkeypatch):
+    (tmp_path / "pbcopy").write_text(f"#!/bin/sh\n/bin/cat > {tmp_path}/clipboard\n")
+    (tmp_path / "pbcopy").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("SSH_CONNECTION")
+    model.play("Some **bold** text")
+    async with ui() as app:
+        await app.ask("go", "bold text")
+        await app.send("/copy")
+        await app.sees("Copied 18 characters")
+    assert (tmp_path / "clipboard").read_text() == "Some **bold** text"
+
+
+async def test_a_long_conversation_is_laid_out_only_where_it_is_seen(ui, environ, work):
+    saved = await save_long_conversation(environ, work, 2000)
+    async with ui(resume=saved) as app:
+        await app.sees("Answer 999")
+        await app.type("hello")
+        items = [item for item in app.app.transcript.document.items if isinstance(item, EntryItem)]
+        assert sum(item._blocks is not None for item in items) < 20
+        await app.press("ctrl+f")
+        await app.type("question 7?")
+        await app.sees("› Question 7?")
+        await app.press("escape", "ctrl+home")
+        await app.sees("SafeVibe", "› Question 0?")
+        assert app.draft == "hello"
+
+
+async def test_search_opens_folded_output_and_walks_the_matches(ui, model):
+    model.play(bash("seq 1000 1100"), f"{NUMBERED}\n\nSee 1042 above.")
+    async with ui(auto_approve=True) as app:
+        await app.ask("go", "See 1042")
+        await app.send("/search 1042")
+        await app.sees("Search", "See 1042")
+        await app.press("enter")
+        await app.sees("│ 1042")
+        await app.press("enter")
+        await app.sees("No more matches")
+
+
+async def test_a_retry_counts_down_and_a_failure_can_be_retried(ui, model):
+    model.play(HttpError(429, "Slow down", {"Retry-After": "2"}), HttpError(403, "Not for you"), "Recovered.")
+    async with ui() as app:
+        await app.send("go")
+        await app.sees("Retrying in ", "Slow down")
+        await app.press("escape")
+        await app.sees("Stopped")
+        await app.ask("/retry", "Not for you")
+        await app.ask("/retry", "Recovered.")
+
+
+async def test_the_status_line_shows_context_cache_and_cost(ui, model, configure):
+    configure(max_context_length=100_000, input_price=10.0)
+    model.play(Answer("Done.", usage=(50_000, 0, 40_000)))
+    async with ui(agent="ask", no_sandbox=True) as app:
+        await app.ask("go")
+        await app.sees("ask · no sandbox · scripted", "50% of 100k · 80% cached · $0.50")
