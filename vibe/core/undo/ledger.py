@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from vibe.core.undo.calls import Call, Suspects, dismiss, open_calls
 from vibe.core.undo.disk import Sighting, sight
 from vibe.core.undo.store import Known, Store, Version, remove_abandoned
 from vibe.core.workspace import names
-from vibe.core.workspace.coverage import lendable, read_loans
+from vibe.core.workspace.coverage import lapsed, lendable, read_loans
 from vibe.core.workspace.tree import UNSETTLED, Entry
 from vibe.core.workspace.workspace import Workspace
 from vibe.protocol.errors import VibeError
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Copying less than this is quicker than asking git what it holds.
 _BORROW_FROM_FILES, _BORROW_FROM_BYTES = 1000, 16 << 20
 _BATCH = 500
+_PLAIN_FILE = stat.S_IFREG | 0o644
 
 
 class Ledger:
@@ -30,36 +31,36 @@ class Ledger:
         self.workspace = workspace
         self._limits = settings.config.undo
 
-    def stale(self, entries: dict[str, Entry]) -> list[str]:
-        """Of the whole index, and of what was known before, the paths to look at. Git lends what it can of the rest."""
-        roots = set(map(str, self.workspace.covered_roots))
-        missing, stale, loans = dict(entries), [], {}
+    def stale(self, unseen: dict[str, Entry]) -> list[str]:
+        """Given the whole index, which it uses up, the paths to look at. Git lends what it can of the others."""
+        roots, git, stale = set(map(str, self.workspace.covered_roots)), self.workspace.git, []
         with self.store.transaction():
-            for path, signature, unstored, loan in self.store.all_known():
-                entry = missing.pop(path, None)
-                if entry is None:
-                    stale += [path] if names.is_under(path, roots) else []
-                elif entry.signature != signature or signature == UNSETTLED:
+            for path, signature, is_copied in self.store.all_known():
+                if (entry := unseen.pop(path, None)) is None:
+                    stale += [path] * names.is_under(path, roots)
+                elif signature != entry.signature or signature == UNSETTLED:
                     stale.append(path)
-                elif loan:
-                    loans[path] = loan
-                elif stat.S_ISREG(entry.mode) and unstored != self._is_too_big(path, entry):
-                    stale.append(path)
-        size = sum(entry.size for entry in missing.values())
-        if loans or len(missing) > _BORROW_FROM_FILES or size > _BORROW_FROM_BYTES:
-            offered = lendable(self.workspace.git, entries, roots)
-            # A loan is renewed each time, since git may have dropped the blob.
-            stale += [path for path, loan in loans.items() if offered.get(path) != loan]
-            with self.store.transaction():
-                # Under a running call, a new path may be that call's doing.
-                if not any(call.roots and not call.failure for call in open_calls(self.store.folder)):
-                    self.store.borrow(
-                        (path, missing.pop(path), loan) for path, loan in offered.items() if path in missing
-                    )
-        return [*stale, *missing]
+                elif is_copied is not None and stat.S_ISREG(entry.mode):
+                    stale += [path] * (is_copied == self._is_too_big(path, entry))
+            gone = lapsed(git, (loan for _, loan in self.store.loans()))
+            stale += [os.fsdecode(path) for path, loan in self.store.loans() if loan in gone] if gone else []
+            # Under a running command, a new path may be that command's doing.
+            is_busy = any(call.roots and not call.failure for call in open_calls(self.store.folder))
+            is_much = len(unseen) > _BORROW_FROM_FILES or sum(e.size for e in unseen.values()) > _BORROW_FROM_BYTES
+            if is_much and not is_busy:
+                self.store.borrow((path, unseen.pop(path), loan) for path, loan in lendable(git, unseen, roots))
+        return [*stale, *unseen]
 
     def catch_up(self, paths: Collection[str]) -> None:
         self.absorb(sight(paths))
+
+    def start_edit(self, call: Call, unsaved: Mapping[Path, bytes]) -> None:
+        self.catch_up(call.paths)
+        for path, data in unsaved.items():
+            # Booked as a change from the buffer to the disk, which the edit then carries on from.
+            with self.store.transaction():
+                saved = self.store.known(str(path)).version
+                self._book(call, str(path), Version(saved.mode or _PLAIN_FILE, self.store.keep_bytes(data)), saved)
 
     def absorb(self, sightings: Sequence[Sighting], own: Call | None = None) -> None:
         # In batches, so that another conversation never waits long for the store.
@@ -69,7 +70,7 @@ class Ledger:
                 batch = [(seen, self.store.known(seen.path)) for seen in sightings[start : start + _BATCH]]
                 batch = [(seen, known) for seen, known in batch if _is_news(seen, known)]
                 blamed = [(seen, known, call) for seen, known in batch if (call := _blame(suspects, seen, known))]
-                self._redeem([known for _, known, _ in blamed if known.loan])
+                self._redeem([known for _, known, _ in blamed])
                 versions = {seen.path: self.version_of(seen) for seen, _ in batch}
                 for seen, _ in batch:
                     self.store.remember(seen.path, seen.entry.signature, versions[seen.path])
@@ -111,13 +112,12 @@ class Ledger:
     def _is_too_big(self, path: str, entry: Entry) -> bool:
         return entry.size > self._limits.max_file_mb << 20 or names.is_under(path, self.workspace.too_big)
 
-    def _redeem(self, borrowed: list[Known]) -> None:
+    def _redeem(self, changed: list[Known]) -> None:
         """History holds its own copies: git keeps a blob only for as long as something of git's needs it."""
-        for known, data in zip(
-            borrowed, read_loans(self.workspace.git, [k.loan or b"" for k in borrowed]), strict=True
-        ):
-            if data is not None:
-                known.version = Version(known.version.mode, self.store.keep_bytes(data))
+        blobs = read_loans(self.workspace.git, {known.loan for known in changed if known.loan})
+        for known in changed:
+            if known.loan in blobs:
+                known.version = Version(known.version.mode, self.store.keep_bytes(blobs[known.loan]))
 
     def _book(self, call: Call, path: str, old: Version, new: Version) -> None:
         shown, stored = self.workspace.shown, [v for v in (old, new) if v.mode and v.content is not None]

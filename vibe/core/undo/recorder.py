@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -56,9 +56,14 @@ class Undo:
             self._preparing = asyncio.create_task(self._prepare())
 
     @asynccontextmanager
-    async def recording(self, turn_id: str, call_id: str, paths: Sequence[Path] | None) -> AsyncIterator[None]:
-        """Books to the turn what changes at `paths` meanwhile; for a command, None, what changes in the workspace."""
-        running = await self._begin(turn_id, paths)
+    async def recording(
+        self, turn_id: str, call_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes] = {}
+    ) -> AsyncIterator[None]:
+        """Books to the turn what changes at `paths` meanwhile; for a command, None, what changes in the workspace.
+
+        `unsaved` holds an editor's buffers. Undo brings those back, in place of what was on disk.
+        """
+        running = await self._begin(turn_id, paths, unsaved)
         try:
             yield
         finally:
@@ -92,7 +97,9 @@ class Undo:
             if not self._level or (self._workspace.is_watched and not self._is_level()):
                 await self._catch_up()
 
-    async def _begin(self, turn_id: str, paths: Sequence[Path] | None) -> "RunningCall | None":
+    async def _begin(
+        self, turn_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes]
+    ) -> "RunningCall | None":
         from vibe.core.undo.calls import Call, RunningCall
 
         call = Call(self._session_id, turn_id, now_ms())
@@ -107,7 +114,7 @@ class Undo:
             else:
                 call.paths = [above for path in paths for above in _with_missing_folders(str(path))]
                 await self._booked()
-                await self._absorb(call.paths)
+                await self._run(lambda ledger: ledger.start_edit(call, unsaved))
         except (OSError, VibeError) as error:
             call.failure = self._report(error)
         try:

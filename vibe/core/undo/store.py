@@ -119,10 +119,13 @@ class Store:
         row = self._db.execute("SELECT * FROM files WHERE path = ?", [os.fsencode(path)]).fetchone()
         return Known(row[1], Version(row[2], row[3]), row[4]) if row else Known()
 
-    def all_known(self) -> Iterator[tuple[str, int, bool, bytes | None]]:
-        """Each path, its signature, whether its content is missing, and its loan."""
-        for row in self._db.execute("SELECT path, signature, content IS NULL, loan FROM files"):
-            yield os.fsdecode(row[0]), row[1], row[2], row[3]
+    def all_known(self) -> Iterator[tuple[str, int, bool | None]]:
+        """Each path, its signature, and whether its content is copied: None if it is borrowed."""
+        query = "SELECT path, signature, CASE WHEN loan IS NULL THEN content IS NOT NULL END FROM files"
+        return ((os.fsdecode(path), signature, is_copied) for path, signature, is_copied in self._db.execute(query))
+
+    def loans(self) -> Iterator[tuple[bytes, bytes]]:
+        return self._db.execute("SELECT path, loan FROM files WHERE loan IS NOT NULL")
 
     def remember(self, path: str, signature: int, version: Version) -> None:
         if version.mode:

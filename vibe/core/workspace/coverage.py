@@ -2,12 +2,14 @@
 
 import io
 import os
+import re
 import stat
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from vibe.core.workspace import names
-from vibe.core.workspace.git import Git, find_checkout, split
+from vibe.core.workspace.git import Git, find_checkout
 from vibe.core.workspace.tree import MAX_LEFT_OUT, Entry, Tree, heaviest
 
 
@@ -19,7 +21,7 @@ def too_big(tree: Tree, git: Git, roots: set[str], limit: int) -> set[str]:
     elif tree.bytes - sum(entry.size for entry in map(tree.get, tree.oversized) if entry) <= limit:
         return left_out
     entries = {path: entry for path, entry in tree.entries(roots) if path not in left_out}
-    lent = lendable(git, entries, roots).keys() - tree.oversized
+    lent = {path for path, _ in lendable(git, entries, roots)} - tree.oversized
     # An oversized file cannot fit, however much room there is.
     sizes = {path: limit + 1 if path in tree.oversized else entries[path].size for path in entries.keys() - lent}
     while sum(sizes.values()) > limit:
@@ -29,37 +31,50 @@ def too_big(tree: Tree, git: Git, roots: set[str], limit: int) -> set[str]:
     return names.outermost(left_out)
 
 
-def lendable(git: Git, entries: Mapping[str, Entry], roots: set[str]) -> dict[str, bytes]:
-    """The files that are, byte for byte, a blob of their repository; for each, the blob and where to ask for it."""
+def lendable(git: Git, entries: Mapping[str, Entry], roots: set[str]) -> Iterator[tuple[str, bytes]]:
+    """The files that are, byte for byte, a blob of their repository, each with its loan: the blob and where it is."""
     nested = {path.removesuffix("/.git") for path in entries if path.endswith("/.git")}
-    loans = {}
     for folder in filter(lambda folder: find_checkout(Path(folder)), sorted(roots | nested)):
-        listed = split(git.run(folder, "ls-files", "-zvs", "--", ":(attr:!filter)"))
+        listed = git.run(folder, "ls-files", "-zvs", "--", ":(attr:!filter)") or b""
         changed = git.run(folder, "diff-files", "-z", "--name-only", "--relative")
         if changed is None:
             continue
         # Only H marks a file that git does compare with the disk.
-        rows = (row.partition("\t") for row in listed if row.startswith("H 100"))
-        blobs = {name: facts[9:-2] for facts, _, name in rows if facts.endswith(" 0")}
-        feed = "\n".join(blobs.values()).encode()
-        sizes = (git.run(folder, "cat-file", "--batch-check=%(objectsize)", "--buffer", feed=feed) or b"").splitlines()
-        unlike, place = set(split(changed)), os.fsencode(folder)
-        for (name, blob), size in zip(blobs.items(), sizes, strict=False):
-            entry = entries.get(path := f"{folder}/{name}")
+        blobs = re.findall(rb"H 100\d+ (\w+) 0\t([^\0]+)\0|[^\0]+\0", listed)
+        feed = b"".join(blob + b"\n" for blob, _ in blobs)
+        sizes = git.run(folder, "cat-file", "--batch-check=%(objectsize)", "--buffer", feed=feed) or b""
+        unlike, place = set(changed.split(b"\0")), b" " + os.fsencode(folder)
+        for (blob, name), size in zip(blobs, io.BytesIO(sizes), strict=False):
+            entry = entries.get(path := f"{folder}/{os.fsdecode(name)}")
             # Converted line endings and large-file pointers show in the size.
-            if entry and stat.S_ISREG(entry.mode) and size == b"%d" % entry.size and name not in unlike:
-                loans[path] = b"%s %s" % (blob.encode(), place)
-    return loans
+            if entry and size == b"%d\n" % entry.size and stat.S_ISREG(entry.mode) and name not in unlike:
+                yield path, blob + place
 
 
-def read_loans(git: Git, loans: Sequence[bytes]) -> list[bytes | None]:
-    parts = [loan.split(b" ", 1) for loan in loans]
-    found: dict[bytes, bytes] = {}
-    for folder in {folder for _, folder in parts}:
-        feed = b"\n".join(blob for blob, place in parts if place == folder)
-        output = io.BytesIO(git.run(os.fsdecode(folder), "cat-file", "--batch", feed=feed) or b"")
+def lapsed(git: Git, loans: Iterable[bytes]) -> set[bytes]:
+    """The loans whose blob git no longer has."""
+    gone = set()
+    for place, blobs in _by_place(loans).items():
+        answer = git.run(place, "cat-file", "--batch-check=%(objectsize)", "--buffer", feed=b"\n".join(blobs))
+        missing = blobs if answer is None else re.findall(rb"(?m)^(\w+) missing", answer)
+        gone |= {b"%s %s" % (blob, place) for blob in missing}
+    return gone
+
+
+def read_loans(git: Git, loans: Iterable[bytes]) -> dict[bytes, bytes]:
+    found = {}
+    for place, blobs in _by_place(loans).items():
+        output = io.BytesIO(git.run(place, "cat-file", "--batch", feed=b"\n".join(blobs)) or b"")
         while header := output.readline().split():
             if header[1] == b"blob":
-                found[header[0]] = output.read(int(header[2]))
+                found[b"%s %s" % (header[0], place)] = output.read(int(header[2]))
                 output.read(1)
-    return [found.get(blob) for blob, _ in parts]
+    return found
+
+
+def _by_place(loans: Iterable[bytes]) -> dict[bytes, list[bytes]]:
+    blobs = defaultdict(list)
+    for loan in loans:
+        blob, _, place = loan.partition(b" ")
+        blobs[place].append(blob)
+    return blobs

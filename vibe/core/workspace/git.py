@@ -41,7 +41,7 @@ class Git:
         output = await asyncio.to_thread(self.run, cwd, verb, *arguments)
         return None if output is None else output.decode(errors="replace").removesuffix("\n")
 
-    def run(self, cwd: Path | str, verb: str, *arguments: str, feed: bytes = b"") -> bytes | None:
+    def run(self, cwd: Path | str | bytes, verb: str, *arguments: str, feed: bytes = b"") -> bytes | None:
         import subprocess
 
         settings = {} if verb in _INERT else dict(_SETTINGS)

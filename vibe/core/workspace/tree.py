@@ -122,7 +122,7 @@ class Tree:
             for name in known.keys() - found.keys():
                 self._set(folder, name, None)
             for name, entry in found.items():
-                if entry.signature == UNSETTLED or known.get(name) != entry:
+                if known.get(name) != entry or entry.signature == UNSETTLED:
                     self._set(folder, name, entry)
                 if stat.S_ISDIR(entry.mode):
                     pending.append(os.path.join(folder, name))
@@ -153,7 +153,6 @@ class Tree:
             # Watch first: a file that appears after the listing must raise an event.
             self._start_watching(folder)
             for name in os.listdir(descriptor)[: MAX_ENTRIES + 1]:
-                self._check()
                 try:  # noqa: SIM105 (suppress would double the cost of a walk)
                     found[name] = entry_of(os.lstat(name, dir_fd=descriptor))
                 except FileNotFoundError:
@@ -180,7 +179,7 @@ class Tree:
                 self._watch.remove(folder)
 
     def _set(self, folder: str, name: str, entry: Entry | None) -> None:
-        path, entries = os.path.join(folder, name), self.folders[folder]
+        path, entries = f"{folder.rstrip('/')}/{name}", self.folders[folder]
         old = entries.pop(name, None)
         if entry:
             entries[name] = entry

@@ -146,6 +146,9 @@ class Workspace:
         return self._tree is not None and self._worker.idle and self._tree.is_fresh()
 
     async def close(self) -> None:
+        # A process that exits with watches in place is held back by the kernel for about 10 ms.
+        if self._tree and self._worker.idle:
+            self._tree.close()
         self._worker.close(lambda: self._tree.close() if self._tree else None)
 
     def _refresh(self) -> "Tree":
