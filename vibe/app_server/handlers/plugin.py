@@ -48,5 +48,5 @@ async def remove(server: Server, params: methods.NameParams) -> Empty:
 
 @handles(methods.RELOAD_PLUGINS)
 async def reload(server: Server, params: SessionParams) -> methods.Plugins:
-    server.session(params.session_id).extensions.reload()
+    await server.session(params.session_id).reconfigure()
     return await list_plugins(server, methods.Where(session_id=params.session_id))

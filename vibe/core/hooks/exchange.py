@@ -55,9 +55,9 @@ class Exchange:
         path = self._services.sandbox.tmp / f"hook-{os.urandom(6).hex()}.txt"
         with open(path, "x", encoding="utf-8", errors="replace") as file:
             file.write(text)
-        return (
-            f"{text[: MAX_CONTEXT // 2].rpartition(' ')[0]}\n[Cut short. Read all {len(text):,} characters in {path}]"
-        )
+        # Half a secret would get past redaction, so no word is cut.
+        start = "".join(text[: MAX_CONTEXT // 2].rsplit(maxsplit=1)[:-1])
+        return f"{start}\n[Cut short. Read all {len(text):,} characters in {path}]"
 
     def close(self) -> None:
         if os.path.isdir(self._folder):

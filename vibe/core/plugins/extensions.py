@@ -45,8 +45,6 @@ class Hooks:
     """Stands in front of the engine, which is made only once there is a hook or a skill is used."""
 
     def __init__(self, services: Services) -> None:
-        # Set for the subagent of an `agent` hook, which must not start hooks in its turn.
-        self.muted = False
         self._services = services
         self._engine: Engine | None = None
 
@@ -67,7 +65,7 @@ class Hooks:
 
     async def fire(self, event: Event) -> Outcome:
         """A hook's failure is not raised: it is a notice, and part of the outcome."""
-        return await self._engine.fire(event) if self._engine and not self.muted else PROCEED
+        return await self._engine.fire(event) if self._engine else PROCEED
 
     async def close(self) -> None:
         if self._engine:
