@@ -14,6 +14,7 @@ from vibe.core.hooks.exchange import Exchange
 from vibe.core.hooks.hook import Answer, Hook, HookError, Origin, Run
 from vibe.core.hooks.runner import Runner
 from vibe.core.hooks.services import Services
+from vibe.core.hooks.shells import Shells
 from vibe.core.needs import Access
 from vibe.protocol.entries import Notice
 from vibe.protocol.errors import VibeError
@@ -70,14 +71,19 @@ class Engine:
         if self._background:
             for task in (await asyncio.wait(self._background, timeout=CLOSING_SECONDS))[1]:
                 task.cancel()
+            await asyncio.gather(*self._background, return_exceptions=True)
         self._exchange.close()
 
     async def _collect(self, event: Event) -> tuple[Event, Answers]:
+        async with self._exchange.shells() as shells:
+            return await self._consult_all(event, shells)
+
+    async def _consult_all(self, event: Event, shells: Shells) -> tuple[Event, Answers]:
         """Vibe's hooks run in turn, each on the last one's rewrite. Claude's then run all at once."""
         answers: Answers = []
         for runner in self._listening("vibe", vibe_dialect.event_names(event, bool(self.services.agent))):
             if vibe_dialect.applies(runner.hook, event, self.services):
-                answer = await self._consult(runner, event)
+                answer = await self._consult(runner, event, shells)
                 answers.append((runner.hook, answer))
                 event = _rewritten(event, answer)
                 if answer.verdict in ("deny", "halt"):
@@ -96,7 +102,7 @@ class Engine:
                 self._detach(self._consult_later(runner, event))
             else:
                 awaited.append(runner)
-        given = await asyncio.gather(*(self._consult(runner, event) for runner in awaited))
+        given = await asyncio.gather(*(self._consult(runner, event, shells) for runner in awaited))
         for runner, answer in zip(awaited, given, strict=True):
             answers.append((runner.hook, answer))
             event = _rewritten(event, answer)
@@ -105,10 +111,10 @@ class Engine:
     def _listening(self, dialect: str, names: list[str]) -> list[Runner]:
         return [runner for runner in self.runners if runner.hook.dialect == dialect and runner.hook.event in names]
 
-    async def _run(self, runner: Runner, event: Event) -> Run:
+    async def _run(self, runner: Runner, event: Event, shells: Shells) -> Run:
         hook = runner.hook
         if hook.dialect == "vibe":
-            return await runner.run(vibe_dialect.payload(hook, event, self.services), Access(), {})
+            return await runner.run(vibe_dialect.payload(hook, event, self.services), shells, Access(), {})
         payload = claude_dialect.payload(hook, event, self.services)
         try:
             transcript = self._exchange.transcript()
@@ -121,11 +127,11 @@ class Engine:
         if isinstance(event, events.TurnEnd):
             payload["stop_hook_active"] = bool(self._repeats)
         lent = Access(read=frozenset([transcript.parent]), write=frozenset(path.parent for path in exports))
-        return await runner.run(payload, lent, {"CLAUDE_ENV_FILE": str(exports[0])} if exports else {})
+        return await runner.run(payload, shells, lent, {"CLAUDE_ENV_FILE": str(exports[0])} if exports else {})
 
-    async def _consult(self, runner: Runner, event: Event) -> Answer:
+    async def _consult(self, runner: Runner, event: Event, shells: Shells) -> Answer:
         hook = runner.hook
-        answer = self._read(hook, event, await self._run(runner, event))
+        answer = self._read(hook, event, await self._run(runner, event, shells))
         if answer.verdict in ("deny", "halt"):
             answer.reason = answer.reason or f"Refused by the hook {hook.name}."
         if answer.verdict not in _DECIDES.get(type(event), ()):
@@ -135,7 +141,8 @@ class Engine:
         return answer
 
     async def _consult_later(self, runner: Runner, event: Event) -> None:
-        hook, run = runner.hook, await self._run(runner, event)
+        async with self._exchange.shells() as shells:
+            hook, run = runner.hook, await self._run(runner, event, shells)
         if run.code == 2 and hook.handler.async_rewake:
             self.services.wake(self._framed(hook, run.stderr.strip() or run.stdout.strip()))
         elif context := self._read(hook, event, run).context:

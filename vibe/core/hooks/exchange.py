@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vibe.core.config.saving import make_private_dir
 from vibe.core.hooks.services import Services
+from vibe.core.hooks.shells import Shells
 from vibe.core.hooks.transcript import Transcript
 from vibe.core.needs import Access
 
@@ -17,6 +18,9 @@ class Exchange:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._folder = services.settings.home / "cache" / "hooks" / f"{services.session_id}-{os.urandom(4).hex()}"
+
+    def shells(self) -> Shells:
+        return Shells(self._services.sandbox, self._folder)
 
     @cached_property
     def _transcript(self) -> Transcript:
@@ -56,7 +60,7 @@ class Exchange:
         with open(path, "x", encoding="utf-8", errors="replace") as file:
             file.write(text)
         # Half a secret would get past redaction, so no word is cut.
-        start = "".join(text[: MAX_CONTEXT // 2].rsplit(maxsplit=1)[:-1])
+        start = "".join(text[:MAX_CONTEXT].rsplit(maxsplit=1)[:-1])
         return f"{start}\n[Cut short. Read all {len(text):,} characters in {path}]"
 
     def close(self) -> None:

@@ -10,16 +10,17 @@ from typing import Any
 
 import msgspec
 
+from vibe.core.config.patterns import matches
+from vibe.core.config.saving import make_private_dir
 from vibe.core.config.schema import Grants
 from vibe.core.hooks.hook import Hook, Run
 from vibe.core.hooks.services import Services
 from vibe.core.hooks.shell_text import VARIABLE, fill, fill_command, named_scripts
+from vibe.core.hooks.shells import MAX_OUTPUT_BYTES, Shells
 from vibe.core.needs import Access, Connects
 from vibe.core.tools.base import ToolError
 from vibe.protocol.errors import VibeError
 
-MAX_OUTPUT_BYTES = 1_000_000
-DRAIN_SECONDS = 0.1
 _DEFAULT_SECONDS = {"prompt": 30, "agent": 60, "UserPromptSubmit": 30, "SessionEnd": 1.5}
 _JUDGE = 'Answer with one JSON object and nothing else: {"ok": true}, or {"ok": false, "reason": "why not"}.'
 
@@ -45,17 +46,18 @@ class Runner:
         else:
             self._argv = [fill(word, origin.placeholders) for word in (handler.command, *handler.args)]
             line = shlex.join(self._argv)
-        self._scripts = named_scripts(line, {**settings.environ, **origin.variables}, hook.cwd or settings.cwd)
+        self._cwd = hook.cwd or settings.cwd
+        self._scripts = named_scripts(line, {**settings.environ, **origin.variables}, self._cwd)
         services.workspace.protect(self._scripts)
 
-    async def run(self, payload: dict[str, Any], lent: Access, env: Mapping[str, str]) -> Run:
+    async def run(self, payload: dict[str, Any], shells: Shells, lent: Access, env: Mapping[str, str]) -> Run:
         """`lent` has the files that the payload and `env` name."""
         kind = self.hook.handler.type
         if self.hook.unavailable:
             return Run(None, stderr=self.hook.unavailable)
         try:
             if kind == "command":
-                return await self._command(msgspec.json.encode(payload), lent, env)
+                return await self._command(msgspec.json.encode(payload), shells, lent, env)
             async with asyncio.timeout(self._seconds):
                 return await {"http": self._post, "mcp_tool": self._call_tool}.get(kind, self._judge)(payload)
         except TimeoutError:
@@ -63,43 +65,18 @@ class Runner:
         except (VibeError, ToolError, OSError, ValueError) as error:
             return Run(None, stderr=str(error))
 
-    async def _command(self, payload: bytes, lent: Access, env: Mapping[str, str]) -> Run:
+    async def _command(self, payload: bytes, shells: Shells, lent: Access, env: Mapping[str, str]) -> Run:
         origin = self.hook.origin
         if origin.data:
-            origin.data.mkdir(0o700, parents=True, exist_ok=True)
+            make_private_dir(origin.data)
         options = {f"CLAUDE_PLUGIN_OPTION_{key.upper()}": value for key, value in origin.options.items()}
-        process = await self._services.sandbox.spawn(
-            self._argv,
-            access=self._access(lent),
-            cwd=self.hook.cwd,
-            env={**origin.variables, **{name: value for name, value in options.items() if name.isidentifier()}, **env},
-            stdin=True,
-            # What holds a secret must not run packages that the model's commands have cached.
-            cache="hooks" if self._grants.env else "commands",
-        )
-        stdout, stderr = bytearray(), bytearray()
-        readers = [asyncio.create_task(_keep(*pair)) for pair in ((process.stdout, stdout), (process.stderr, stderr))]
-        try:
-            assert process.stdin
-            process.stdin.write(payload + b"\n")
-            process.stdin.close()
-            async with asyncio.timeout(self._seconds):
-                code = await process.wait()
-            # A child that was left behind may hold the pipes for ever. Twice, in case the event loop stalls once.
-            for _ in range(2):
-                await asyncio.wait(readers, timeout=DRAIN_SECONDS)
-        except BaseException:
-            process.kill()
-            raise
-        finally:
-            for reader in readers:
-                reader.cancel()
-        errors = stderr.decode(errors="replace")
-        if code not in (0, 2):
-            errors = "\n".join([errors.rstrip(), *await process.notes(errors[-4000:])]).strip()
-        if code >= 126 or (code and not all(map(os.path.exists, self._scripts))):
-            return Run(None, stderr=errors or f"exit code {code}")
-        return Run(code, stdout.decode(errors="replace"), errors)
+        env = {name: value for name, value in {**origin.variables, **options, **env}.items() if name.isidentifier()}
+        # A hook must not run packages that the model's commands or another's hooks have cached.
+        shell = shells.get(self._access(lent), f"hooks-{'user' if origin.from_user else 'project'}-{origin.plugin}")
+        run = await shell.run(self._argv, self._cwd, env, payload + b"\n", self._seconds)
+        if run.code and (run.code >= 126 or not all(map(os.path.exists, self._scripts))):
+            return Run(None, stderr=run.stderr or f"exit code {run.code}")
+        return run
 
     def _access(self, lent: Access) -> Access:
         origin, settings = self.hook.origin, self._services.settings
@@ -123,7 +100,6 @@ class Runner:
         return real if too_wide else real.parent
 
     async def _post(self, payload: dict[str, Any]) -> Run:
-        from vibe.core.config.patterns import matches
         from vibe.core.tools.guarded_http import guarded_request
 
         handler, settings = self.hook.handler, self._services.settings
@@ -166,12 +142,6 @@ class Runner:
         except ValueError:
             return Run(None, stderr=f"the model gave no verdict: {text[:200]}")
         return Run(0) if judgement.ok else Run(2, stderr=judgement.reason)
-
-
-async def _keep(stream: asyncio.StreamReader, kept: bytearray) -> None:
-    while data := await stream.read(1 << 16):
-        kept += data[: MAX_OUTPUT_BYTES - len(kept)]
-        await asyncio.sleep(0)
 
 
 def _with_fields(template: Any, payload: dict[str, Any]) -> Any:

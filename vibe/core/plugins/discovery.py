@@ -20,6 +20,7 @@ from vibe.core.plugins.plugin import Choices, Plugin
 from vibe.protocol.errors import VibeError
 
 Report = Callable[[str], None]
+_GATES = ("PreToolUse", "pre_tool", "before_tool")
 
 
 def state_of(folder: Path, settings: Settings) -> Path:
@@ -43,30 +44,46 @@ def open_plugin(folder: Path, settings: Settings, choices: dict[str, Choices]) -
     return Plugin(folder, settings, state_of(folder, settings), choices if own else None)
 
 
-def load_plugins(folders: list[Path], settings: Settings, report: Report) -> tuple[list[Plugin], list[Hook]]:
-    """The plugins that load, and the gates of those that changed: each asks, until its plugin is approved again."""
+def open_plugins(folders: list[Path], settings: Settings, report: Report) -> list[Plugin]:
+    """Those that are enabled. The first of a name wins."""
     try:
         choices = read_choices(settings)
     except VibeError as error:
         choices = {}
         report(error.message)
     plugins: dict[str, Plugin] = {}
-    held = []
     for folder in folders:
         try:
             plugin = open_plugin(folder, settings, choices)
             if plugin.name in plugins:
                 report(f"The plugin in {folder} is skipped: {plugins[plugin.name].folder} has the same name.")
-            elif plugin.choices.enabled and changed_files(plugin.root, plugin.state):
-                why = f"{plugin.name} has changed since it was approved. Review it: vibe plugin update {plugin.name}"
-                report(f"The plugin {why}")
-                gates = [hook for hook in plugin.hooks() if hook.event in ("PreToolUse", "pre_tool", "before_tool")]
-                held += [replace(hook, unavailable=f"the plugin {why}") for hook in gates]
             elif plugin.choices.enabled:
                 plugins[plugin.name] = plugin
-        except (VibeError, OSError) as error:
-            report(f"A plugin is not loaded: {VibeError.of(error).message}")
-    return list(plugins.values()), held
+        except VibeError as error:
+            report(f"A plugin is not loaded: {error.message}")
+    return list(plugins.values())
+
+
+def why_held(plugin: Plugin) -> str:
+    """Empty if the plugin is as it was pinned."""
+    try:
+        changed = changed_files(plugin.root, plugin.state)
+    except (VibeError, OSError) as error:
+        return f"The plugin {plugin.name} cannot be checked against its pin: {VibeError.of(error).message}"
+    review = f"Review it with `vibe plugin update {plugin.name}`."
+    return f"The plugin {plugin.name} has changed since it was approved. {review}" if changed else ""
+
+
+def load_plugins(folders: list[Path], settings: Settings, report: Report) -> tuple[list[Plugin], list[Hook]]:
+    """The plugins that load, and the gates of those that are held: each asks, until its plugin is approved again."""
+    plugins, gates = [], []
+    for plugin in open_plugins(folders, settings, report):
+        if why := why_held(plugin):
+            report(why)
+            gates += [replace(hook, unavailable=why) for hook in plugin.hooks() if hook.event in _GATES]
+        else:
+            plugins.append(plugin)
+    return plugins, gates
 
 
 def file_hooks(files: list[Path], settings: Settings, report: Report) -> list[Hook]:
@@ -92,9 +109,10 @@ def file_hooks(files: list[Path], settings: Settings, report: Report) -> list[Ho
 def is_translator(hook: Hook, plugin: Plugin) -> bool:
     """Whether a hooks.toml entry does nothing but run the script that replays this plugin's hooks for Mistral Vibe."""
     command = hook.handler.command
-    found = re.search(r"""/([^/]+)/(?:[\d.]+/)?((?:[\w-]+/)*?vibe[_-]hooks?\.\w+)["']?(\s+[\w-]+)*\s*$""", command)
-    if hook.dialect != "vibe" or not found or re.search(r"[;&|\n`]|\$\(", command):
+    script = re.search(r"""/vibe[_-]hooks?\.\w+(?=["']?( +[\w-]+)* *$)""", command)
+    if hook.dialect != "vibe" or not script or re.search(r"[;&|\n`]|\$\(", command):
         return False
-    parts = command[: found.end(2)].split("/")
+    # The entry may name an older copy of the plugin, so only the end of the path has to agree.
+    parts = command[: script.end()].split("/")
     named = plugin.name in parts or plugin.folder.name in parts
     return named and any(os.path.isfile(plugin.root.joinpath(*parts[-depth:])) for depth in range(1, 5))

@@ -36,9 +36,10 @@ def plugin_profiles(settings: Settings) -> list[Profile]:
     """The plugins' subagents, as `load_settings` takes them."""
     if not (folders := plugin_folders(settings)):
         return []
-    from vibe.core.plugins.discovery import load_plugins
+    from vibe.core.plugins.discovery import open_plugins, why_held
 
-    return [profile for plugin in load_plugins(folders, settings, lambda _: None)[0] for profile in plugin.profiles()]
+    offered = ((plugin, plugin.profiles()) for plugin in open_plugins(folders, settings, lambda _: None))
+    return [profile for plugin, profiles in offered if profiles and not why_held(plugin) for profile in profiles]
 
 
 class Hooks:
