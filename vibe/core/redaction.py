@@ -35,11 +35,16 @@ class Redactor:
         self._files: dict[Path, object] = {}
         self._issued: set[str] = set()
         self.phrases: tuple[str, ...] = ()
+        self.learn_settings(settings)
+
+    def learn_settings(self, settings: "Settings") -> None:
+        """Learns the keys found so far, the secret-looking variables, and the configured headers."""
         providers, servers = settings.config.providers.values(), settings.config.mcp_servers.values()
         keys = {provider.api_key_env_var for provider in providers}
         keys |= {server.auth.api_key_env for server in servers if server.auth}
-        for name, value in settings.variables.items():
-            saved = value != settings.environ.get(name) and credentials.looks_random(value) and "/" not in value
+        keys |= set(settings.found_keys)
+        for name, value in {**settings.variables, **settings.found_keys}.items():
+            saved = value != settings.environ.get(name) and _is_random_setting(name, value)
             self._learn_setting(name, value, certain=name in keys or saved)
         tables = [provider.extra_headers for provider in providers] + [server.env for server in servers]
         for table in (*tables, *(server.auth.headers for server in servers if server.auth)):
@@ -160,7 +165,7 @@ class Redactor:
     def _learn_file(self, path: Path, text: str, settings: list[tuple[str, str, str]]) -> None:
         self._key_lines.update(credentials.key_lines(text))
         for name, value, written in settings:
-            random = credentials.looks_random(value) and "://" not in value and not credentials.names_no_secret(name)
+            random = _is_random_setting(name, value)
             if random or not is_template(path.name):
                 self._learn_setting(name, value, random, written)
                 # With escapes in it, the file spells it differently.
@@ -202,6 +207,10 @@ class Stream:
         kept = max(0, cut - _CONTEXT)
         self._sent, self._held = text[min(header, kept) if header >= 0 else kept : cut], text[cut:]
         return self._redactor.replaced(text[:cut], [span for span in spans if span[1] <= cut], offset)
+
+
+def _is_random_setting(name: str, value: str) -> bool:
+    return credentials.looks_random(value) and "://" not in value and not credentials.names_no_secret(name)
 
 
 def _placeholder(name: str, secret: str) -> str:

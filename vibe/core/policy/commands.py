@@ -87,7 +87,7 @@ class CommandReview:
             give_kept_paths(review)
         await self._rule_on_paths()
         if not unasked:
-            self._ask_unless_allowed(f"Commands ask first in the {review.settings.profile.name} profile.")
+            self._ask_unless_allowed(review.why_it_asks("Commands"))
 
     async def _rule_leaving(self) -> None:
         review = self._review

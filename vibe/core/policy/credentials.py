@@ -15,7 +15,7 @@ FORMATS: dict[str, tuple[str, str]] = {
     **dict.fromkeys(("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), ("github_token", r"[A-Za-z0-9]{36,255}")),
     "github_pat_": ("github_token", r"\w{50,255}"),
     "glpat-": ("gitlab_token", r"[\w-]{20,255}"),
-    "sk-": ("api_key", r"(?=[\w-]{0,80}?[A-Za-z0-9]{20})[\w-]{20,400}"),
+    "sk-": ("api_key", r"(?=(?:[A-Za-z0-9]{0,19}+[_-]){0,6}+[A-Za-z0-9]{20})[\w-]{20,400}"),
     **dict.fromkeys(("sk_live_", "rk_live_", "sk_test_", "whsec_"), ("stripe_key", r"[A-Za-z0-9]{20,255}")),
     "xox": ("slack_token", r"[abeprs]-\d[A-Za-z0-9-]{15,255}"),
     "hooks.slack.com/services/": ("slack_webhook", r"T\w{6,20}/B\w{6,20}/(\w{20,40})"),
@@ -34,7 +34,7 @@ FORMATS: dict[str, tuple[str, str]] = {
     "Bearer ": ("bearer_token", r"(?=[a-zA-Z._~+/-]{0,80}\d)([\w.~+/-]{24,2000}=*)"),
     "://": (
         "url_password",
-        r"[\w.%+-]{0,80}+:(?=[^@\s]{0,80}?[A-Za-z])(?=[^@\s]{0,80}?(?<!%)(?<!%\d)\d)([\w.%+=~!-]{8,200}+)@",
+        r"[\w.%+-]{0,80}+:(?=([\w.%+=~!-]{8,200}+)@)(?=[^@]*?[A-Za-z])(?=[^@]*?(?<!%)(?<!%\d)\d)",
     ),
 }
 KEY_HEADER = "PRIVATE KEY"

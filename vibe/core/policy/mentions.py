@@ -14,7 +14,7 @@ from vibe.core.policy.review import Review
 from vibe.core.policy.shell import Command, Script
 from vibe.core.policy.words import Word, literal
 
-MOST_MATCHES = 1000
+MOST_PATHS = 1000
 _LONGEST_PATH = 4096
 
 
@@ -27,7 +27,8 @@ class Mentions:
         self.found: dict[tuple[Path, Use], None] = {}
         folders = {command.folder for command in script.commands} | {"."}
         self.complete = len(folders) <= 2 and None not in folders
-        self._written = {word.text for command in script.commands for word in command.outputs}
+        self._allowance = MOST_PATHS
+        self._made: set[str] = set()
         for command in script.commands:
             # A `cd` can fail, or be skipped.
             for folder in {command.folder} if confined or not self.complete else folders:
@@ -64,7 +65,8 @@ class Mentions:
     def _note(self, word: Word, use: Use, folder: str | None) -> None:
         if not word.text or len(word.text) > _LONGEST_PATH or "\n" in word.text:
             return
-        if not (word.known or word.glob) or (folder is None and not word.text.startswith("/")):
+        self._allowance -= 1
+        if self._allowance < 0 or not (word.known or word.glob) or (folder is None and not word.text.startswith("/")):
             self.complete = False
             return
         text = os.path.join(folder or "", word.text)
@@ -72,13 +74,17 @@ class Mentions:
             self._note_matches(text, os.path.join(folder or "", word.start), use)
             return
         path = self.resolve(text, follow=use != "replace")
-        if use == "write" or os.path.lexists(path):
+        if (use == "write" or os.path.lexists(path)) and not self._is_scratch(text, use, path):
             self.found[path, use] = None
-        elif (
-            use in ("read", "list") and text.startswith("/") and word.text not in self._written and os.path.exists(text)
-        ):
-            # The private /tmp has no such file and the real one does, so that is the one meant.
-            self.found[Path(os.path.realpath(text)), use] = None
+
+    def _is_scratch(self, text: str, use: Use, path: Path) -> bool:
+        """What a command itself makes directly in /tmp is private, even if the real /tmp has the same name."""
+        if not (self._confined and text.startswith("/tmp/")) or self._review.workspace.contains(path):
+            return False
+        names, sandbox = os.path.normpath(text).split("/")[2:], self._review.sandbox
+        if len(names) == 1 and use in ("write", "replace") and sandbox.host_path(Path("/tmp")) == sandbox.tmp:
+            self._made.add(names[0])
+        return not self._made.isdisjoint(names[:1]) and path.is_relative_to("/tmp")
 
     def _note_matches(self, pattern: str, start: str, use: Use) -> None:
         parent, name = os.path.split(pattern)
@@ -92,6 +98,7 @@ class Mentions:
             return
         with suppress(OSError):
             matches = [entry for entry in filter_names(os.listdir(folder), name) if hidden or entry[0] != "."]
-            self.complete &= len(matches) <= MOST_MATCHES
-            for entry in matches[:MOST_MATCHES]:
+            self._allowance -= len(matches)
+            self.complete &= self._allowance >= 0
+            for entry in matches[:MOST_PATHS]:
                 self.found[self.resolve(os.path.join(parent, entry), follow=use != "replace"), use] = None

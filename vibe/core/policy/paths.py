@@ -42,7 +42,7 @@ async def rule_on_file(review: Review, path: Path, writes: bool) -> None:
     kind: Kind = "edit" if writes else "read"
     if _holds(review, path, review.granted(kind, "write")):
         return
-    reason = f"{review.tool_name} asks first in the {review.settings.profile.name} profile."
+    reason = review.why_it_asks("Edits")
     review.ask(Question(reason, str(path), _grant(kind, path), "--auto-approve", routine=True, widens=True))
 
 

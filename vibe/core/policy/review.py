@@ -49,6 +49,12 @@ class Review:
         else:
             self.ask(question)
 
+    def why_it_asks(self, what: str) -> str:
+        if self.tool.permission == "ask":
+            table = f"tools.{self.tool_name}"
+            return f'[{table}] has permission = "ask" in {self.settings.source_of(table)}.'
+        return f"{what} ask first in the {self.settings.profile.name} profile."
+
     def refuse(self, reason: str) -> None:
         self.findings.refusals.append(reason)
 
@@ -70,7 +76,7 @@ class Review:
         if self.tool.permission == "never":
             self.refuse_by_config("permission", "never")
         elif not self.runs_unasked(self.mode):
-            reason, grant = f"The configuration has {self.tool_name} ask first.", Grant("tool", self.tool_name)
+            reason, grant = self.why_it_asks("Tools"), Grant("tool", self.tool_name)
             self.ask_unless_granted(Question(reason, self.tool_name, grant, "--auto-approve"))
 
     def rule_on_call(self, name: str) -> None:
@@ -86,5 +92,5 @@ class Review:
         elif self.tool.permission == "never":
             self.refuse_by_config("permission", "never")
         elif not matches(agent, self.tool.allowlist) and not self.runs_unasked("plan", "contained"):
-            reason = f"Subagents ask first in the {self.settings.profile.name} profile."
+            reason = self.why_it_asks("Subagents")
             self.ask_unless_granted(Question(reason, agent, Grant("agent", agent), "--auto-approve", routine=True))

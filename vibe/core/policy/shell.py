@@ -6,6 +6,7 @@ So every byte must be accounted for by a construct known here, or the script is 
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from functools import cache
 
@@ -16,8 +17,10 @@ from tree_sitter import Language, Node, Parser
 from vibe.core.policy.words import Word, bare_word, literal, quoted_text, unknown
 from vibe.core.policy.wrappers import unwrap
 
-LONGEST_SCRIPT = 1_000_000
+MOST_SECONDS = 0.2
 
+# The grammar's scanner hands any code point to isdigit(), and can crash. It is shown a stand-in instead.
+_ASCII_ONLY = bytes(range(128)) + b"%" * 128
 _GROUPS = {"program", "list", "pipeline", "negated_command", "compound_statement", "do_group", "variable_assignments"}
 _BRANCHES = {"if_statement", "elif_clause", "else_clause"}
 _LOOPS = {"for_statement", "while_statement"}
@@ -57,31 +60,34 @@ def _language() -> Language:
 def parse(command: str, home: str = "~") -> Script:
     script = Script()
     try:
-        _Reader(script, home, ".").read(command)
-    except (RecursionError, UnicodeError):
+        _Reader(script, home, ".", time.thread_time() + MOST_SECONDS).read(command)
+    except (RecursionError, TimeoutError, UnicodeError):
         script.understood = False
     return script
 
 
 class _Reader:
-    def __init__(self, script: Script, home: str, folder: str | None) -> None:
+    def __init__(self, script: Script, home: str, folder: str | None, deadline: float) -> None:
+        self.deadline = deadline
         self.script = script
         self.home = home
         self.folder = folder
 
     def read(self, command: str) -> None:
         self.source = command.encode()
-        if not self.expect(len(self.source) <= LONGEST_SCRIPT and "\0" not in command):
-            return
-        root = Parser(_language()).parse(self.source).root_node
+        plain = self.source.translate(_ASCII_ONLY)
+        # Some inputs take the grammar quadratic time, so the input ends when the time is up.
+        root = Parser(_language()).parse(lambda at, _: plain[at : at + 1024] if self.in_time() else b"").root_node
         edges = self.source[: root.start_byte] + self.source[root.end_byte :]
-        self.expect(not root.has_error and not edges.strip(b" \t\n"))
+        self.expect(not root.has_error and "\0" not in command and not edges.strip(b" \t\n"))
         self.statement(root)
 
-    def expect(self, holds: object) -> bool:
+    def expect(self, holds: object) -> None:
         if not holds:
             self.script.understood = False
-        return bool(holds)
+
+    def in_time(self) -> bool:
+        return time.thread_time() < self.deadline
 
     def text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode()
@@ -95,6 +101,8 @@ class _Reader:
         self.expect(not self.source[end : node.end_byte].strip(b" \t\n"))
 
     def statement(self, node: Node) -> None:
+        if not self.in_time():
+            raise TimeoutError
         folder = self.folder
         if node.type in ("command", "redirected_statement"):
             self.simple(node)
@@ -102,7 +110,7 @@ class _Reader:
             self.assignment(node)
         elif node.type == "test_command" and self.text(node).startswith("[ "):
             # To Bash this is a plain command, in which `>` redirects. The grammar reads a comparison.
-            _Reader(self.script, self.home, folder).read("test" + self.text(node)[1:-1])
+            _Reader(self.script, self.home, folder, self.deadline).read("test" + self.text(node)[1:-1])
         elif node.type in _GROUPS | _BRANCHES | _LOOPS | _SUBSHELLS:
             self.group(node)
             if node.type in _SUBSHELLS:
@@ -228,12 +236,12 @@ class _Reader:
     def add(self, command: Command) -> None:
         self.script.commands.append(command)
         texts = [word.text for word in command.words]
-        if inner := unwrap(command.words):
+        if self.in_time() and (inner := unwrap(command.words)):
             command.wrapper = inner.transparent
             self.script.assigned.update(inner.assigned)
             folder = self.folder
             if inner.script is not None:
-                _Reader(self.script, self.home, folder).read(inner.script)
+                _Reader(self.script, self.home, folder, self.deadline).read(inner.script)
             else:
                 self.add(Command(inner.words, folder))
             self.expect(self.folder == folder)
