@@ -59,8 +59,10 @@ async def in_process(folder, home):
             start = time.perf_counter()
             async with undo.recording("turn", "call", None):
                 await workspace.guarded()
+                entering = time.perf_counter() - start
                 (folder / name_of(number)).write_text("changed") if writes else None
-            spent.append((time.perf_counter() - start) * 1000)
+                start = time.perf_counter()
+            spent.append((entering + time.perf_counter() - start) * 1000)
         figures[label] = median(spent)
     spent = []
     for query in ("", "w", "wi", "widget_57", "srvpt9wrk", "rrrrrrrq", "eeeeeeeee"):
@@ -77,13 +79,15 @@ def measure(base, files):
     make_repository(folder, files)
     replies = [run(folder, home, 0) for _ in range(RUNS)]
     first, again = run(folder, home, STEPS)[2], run(folder, home, STEPS)[2]
-    return {
+    figures = {
         "first request": min(reply[0] for reply in replies),
         "one reply, start to exit": min(reply[1] for reply in replies),
         "first command ever in this folder": first[0],
         "first command of a later conversation": again[0],
         "later steps, each changing a file": median(first[1:]),
     } | asyncio.run(in_process(folder, home))
+    (folder / ".git").rename(base / f"git-{files}")
+    return figures | {"first command ever, with no repository": run(folder, base / f"new-home-{files}", 1)[2][0]}
 
 
 def main():

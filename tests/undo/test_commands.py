@@ -1,6 +1,7 @@
 """Undo as a user meets it: after a real run, through the command and the protocol."""
 
 import os
+import signal
 import time
 
 from tests.support.command import wait_until
@@ -39,6 +40,17 @@ def test_a_conflict_is_printed_inertly_and_fails_the_command(vibe, model, work):
     shown = vibe("undo", "--yes", status=1).stdout
     assert "conflict a stays as it is" in shown and r"-agent\x1b[2J" in shown
     assert contents(work) == {"a": "user\n"}
+
+
+def test_ctrl_c_at_the_question_changes_nothing(vibe, model, work):
+    model.play(bash("touch a"), "Done.")
+    vibe("-p", "go")
+    process, shown = vibe.start("undo"), ""
+    while not shown.endswith("[y/N] "):
+        shown += process.stdout.read(1)
+    process.send_signal(signal.SIGINT)
+
+    assert (process.wait(), process.stderr.read().strip(), os.listdir(work)) == (130, "", ["a"])
 
 
 def test_with_nothing_to_undo_it_says_so_and_stores_nothing(vibe, home):

@@ -129,6 +129,17 @@ async def test_a_big_file_that_was_only_renamed_is_not_deleted(project):
     assert os.listdir(project.root) == ["moved"]
 
 
+async def test_a_big_file_that_came_and_went_within_a_turn_is_no_conflict(project):
+    project.limit(max_file_mb=1)
+    project.write({"log": "small"})
+    agent = project.agent()
+    await agent.run("head -c 2000000 /dev/zero > log")
+    await agent.run("echo done > log")
+
+    assert (await project.undo()).complete
+    assert project.read("log") == "small"
+
+
 async def test_the_heaviest_folder_is_given_up_so_that_the_rest_is_covered(project):
     project.limit(max_snapshot_mb=1)
     project.write({f"data/raw/{number}": os.urandom(200_000) for number in range(12)} | {"data/load.py": "", "a": "a"})

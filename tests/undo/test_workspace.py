@@ -26,8 +26,9 @@ async def test_settings_that_run_code_and_instructions_are_protected_at_any_dept
     }
     project.write(dict.fromkeys([*protected, "app/.vscode/a", ".claude/plan.md", "settings.json", "docs/rules"], ""))
     project.shell("git init -q; git init -q lib; mkdir .husky lib/hooks; ln -s docs/rules CLAUDE.md")
-    project.shell("git config core.hooksPath .husky; git -C lib config core.hooksPath hooks")
-    protected |= {"app/.vscode", ".git", "lib/.git", ".husky", "lib/hooks", "docs/rules"}
+    project.shell("git config core.hooksPath .husky/_; git -C lib config core.hooksPath hooks")
+    project.shell("mkdir .husky/_; touch tools/check; ln -s ../../tools/check .husky/_/pre-commit")
+    protected |= {"app/.vscode", ".git", "lib/.git", ".husky", "lib/hooks", "docs/rules", "tools/check"}
     workspace = project.agent().workspace
     workspace.protect([project.root / "tools/hook.sh"])
 
@@ -71,6 +72,25 @@ async def test_a_mask_is_lifted_neither_by_git_add_nor_by_posing_as_a_dependency
     project.shell("git init -q; git add app/.env; touch app/pyvenv.cfg .envrc; chmod 700 app")
 
     assert project.root / "app/.env" in (await workspace.guarded()).masked
+
+
+@linux_only
+async def test_a_mask_follows_its_file_into_a_dependency_folder(project):
+    project.write({"app/.env": "A=1"})
+    workspace = project.agent().workspace
+    await workspace.guarded()
+
+    for script, place in [("mkdir .venv; mv app .venv", ".venv/app"), ("mv .venv/app .venv/b", ".venv/b")]:
+        project.shell(script)
+        assert relative(project, (await workspace.guarded()).masked) == {f"{place}/.env"}
+
+
+async def test_many_tracked_keys_stay_readable(project):
+    project.write({f"fixtures/{number}.key": "key" for number in range(40)})
+    project.commit()
+    project.write({"fixtures/own.key": "key"})
+
+    assert relative(project, (await project.agent().workspace.guarded()).masked) == {"fixtures/own.key"}
 
 
 async def test_guards_follow_the_disk_at_once(project):

@@ -1,6 +1,7 @@
 """`vibe undo`: show what taking back the last turn would do to this folder, ask, and do it."""
 
 import argparse
+import signal
 import time
 
 from vibe.app_server.client import connect
@@ -49,8 +50,12 @@ def _summary(file: FileChange) -> str:
 
 
 def _agreed(direction: Direction) -> bool:
+    # The event loop's own handler would not interrupt the wait for an answer.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         return input(f"{direction.capitalize()} this? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         print(flush=True)
         raise VibeError("invalid_params", "No answer was given, so nothing was changed. Use --yes.") from None
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from msgspec import Struct
 
@@ -37,15 +38,29 @@ class Sighting(Struct, gc=False):
             raise OSError("it changed just now")
 
 
+class Spelling:
+    """Where a disk ignores case, a file renamed from `a` to `A` must not be seen under both names."""
+
+    def __init__(self) -> None:
+        self.of = cache(self._of)
+        self._names_in = cache(lambda folder: {name.casefold(): name for name in os.listdir(folder)})
+
+    def _of(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        with suppress(OSError):
+            twin = os.path.join(folder, name.swapcase())
+            if twin != path and os.path.samestat(os.lstat(twin), os.lstat(path)):
+                name = self._names_in(folder).get(name.casefold(), name)
+        return os.path.join(self.of(folder), name) if name else path
+
+
 def sight(paths: Iterable[str], read_bytes: int = 0) -> list[Sighting]:
     """Reads small files at once, up to `read_bytes` in all. A path that cannot be looked at is left out."""
-    sightings, real = [], {}
+    sightings, real_path, spelling = [], cache(os.path.realpath), Spelling()
     for path in sorted(paths):
         folder = os.path.dirname(path)
-        if folder not in real:
-            real[folder] = os.path.realpath(folder) == folder
         try:
-            seen = _look(path) if real[folder] else Sighting(path)
+            seen = _look(path) if real_path(folder) == folder and spelling.of(path) == path else Sighting(path)
         except (FileNotFoundError, NotADirectoryError):
             seen = Sighting(path)
         except OSError:

@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # Copying less than this is quicker than asking git what it holds.
 _BORROW_FROM_FILES, _BORROW_FROM_BYTES = 1000, 16 << 20
-_BATCH = 500
+_BATCH_BYTES, _LEAST_FILE_BYTES = 32 << 20, 64 << 10
 _PLAIN_FILE = stat.S_IFREG | 0o644
 
 
@@ -63,19 +64,16 @@ class Ledger:
                 self._book(call, str(path), Version(saved.mode or _PLAIN_FILE, self.store.keep_bytes(data)), saved)
 
     def absorb(self, sightings: Sequence[Sighting], own: Call | None = None) -> None:
-        # In batches, so that another conversation never waits long for the store.
-        for start in range(0, len(sightings), _BATCH):
+        for batch in _batches(sightings):
             with self.store.transaction():
                 suspects = Suspects([*filter(None, [own]), *open_calls(self.store.folder)])
-                batch = [(seen, self.store.known(seen.path)) for seen in sightings[start : start + _BATCH]]
-                batch = [(seen, known) for seen, known in batch if _is_news(seen, known)]
-                blamed = [(seen, known, call) for seen, known in batch if (call := _blame(suspects, seen, known))]
-                self._redeem([known for _, known, _ in blamed])
-                versions = {seen.path: self.version_of(seen) for seen, _ in batch}
-                for seen, _ in batch:
-                    self.store.remember(seen.path, seen.entry.signature, versions[seen.path])
-                for seen, known, call in blamed:
-                    self._book(call, seen.path, known.version, versions[seen.path])
+                news = [(seen, known) for seen in batch if _is_news(seen, known := self.store.known(seen.path))]
+                blamed = {seen.path: call for seen, known in news if (call := _blame(suspects, seen, known))}
+                self._redeem([known for seen, known in news if seen.path in blamed])
+                for seen, known in news:
+                    self.store.remember(seen.path, seen.entry.signature, version := self.version_of(seen))
+                    if seen.path in blamed:
+                        self._book(blamed[seen.path], seen.path, known.version, version)
 
     def record(self, sightings: Sequence[Sighting], call: Call) -> None:
         if not os.path.exists(call.file):
@@ -136,6 +134,13 @@ class Ledger:
         if loss:
             self.store.open_turn(call.turn, call.session, call.began)
         self.store.add_note(call.turn, text, loss)
+
+
+def _batches(sightings: Sequence[Sighting]) -> Iterator[list[Sighting]]:
+    """Small enough that another conversation never waits long for the store."""
+    totals = accumulate(max(seen.entry.size, _LEAST_FILE_BYTES) for seen in sightings)
+    for _, batch in groupby(zip(totals, sightings, strict=True), lambda pair: pair[0] // _BATCH_BYTES):
+        yield [seen for _, seen in batch]
 
 
 def _is_news(seen: Sighting, known: Known) -> bool:

@@ -67,7 +67,9 @@ def _reverted(store: Store, now: Version, old: Version, new: Version) -> Version
         raise _Conflict("what it held before was not stored")
     if now in (old, new) and now.content is not None:
         return old
-    if now.content is None or new.content is None:
+    if new.content is None and now.content is not None:
+        raise _Conflict("what the call left there was not stored")
+    if now.content is None:
         raise _Conflict("it is too big or unreadable, so it could not be brought back")
     if len({stat.S_IFMT(version.mode) for version in (now, old, new)}) > 1:
         if now.is_folder and new.is_folder and old == ABSENT:

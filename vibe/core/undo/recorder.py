@@ -112,7 +112,7 @@ class Undo:
                 if not self._is_level():
                     await self._catch_up()
             else:
-                call.paths = [above for path in paths for above in _with_missing_folders(str(path))]
+                call.paths = [above for path in paths for above in _with_missing_folders(path)]
                 await self._booked()
                 await self._run(lambda ledger: ledger.start_edit(call, unsaved))
         except (OSError, VibeError) as error:
@@ -239,5 +239,8 @@ def store_folder(settings: "Settings") -> Path:
     return settings.project_state / "undo"
 
 
-def _with_missing_folders(path: str) -> list[str]:
+def _with_missing_folders(given: Path) -> list[str]:
+    from vibe.core.undo.disk import Spelling
+
+    path = Spelling().of(str(given))
     return [above for above in names.lineage(path) if above == path or not os.path.lexists(above)]

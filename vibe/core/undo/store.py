@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS turns (id TEXT PRIMARY KEY, session TEXT, began INT, 
 CREATE TABLE IF NOT EXISTS changes (turn TEXT, path BLOB, old_mode INT, old BLOB, new_mode INT, new BLOB);
 CREATE TABLE IF NOT EXISTS notes (turn TEXT, text BLOB, loss INT, PRIMARY KEY (turn, text));
 CREATE INDEX IF NOT EXISTS changes_by_turn ON changes (turn, path);
-PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304;
+PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;
 """
 _DIGEST_BYTES = 20
 _WAIT_S = 30
@@ -98,7 +98,9 @@ class Store:
         for piece in pieces:
             digests.append(digest := hashlib.sha256(piece).digest()[:_DIGEST_BYTES])
             if not self._db.execute("SELECT 1 FROM chunks WHERE digest = ?", [digest]).fetchone():
-                self._db.execute("INSERT INTO chunks VALUES (?, ?)", [digest, zlib.compress(piece, 1)])
+                # Compressing a photo or an archive again would take most of the time and save nothing.
+                level = int(len(piece) < 16384 or len(zlib.compress(piece[-4096:], 1)) < 3800)
+                self._db.execute("INSERT INTO chunks VALUES (?, ?)", [digest, zlib.compress(piece, level)])
         return b"".join(digests)
 
     def keep_bytes(self, data: bytes) -> bytes:
@@ -167,7 +169,7 @@ class Store:
         last = self._db.execute(
             "SELECT rowid, * FROM changes WHERE turn = ? AND path = ? ORDER BY rowid DESC", key
         ).fetchone()
-        if last and old.content is not None and Version(*last[5:]) == old:
+        if last and Version(*last[5:]) == old:
             self._db.execute("DELETE FROM changes WHERE rowid = ?", last[:1])
             old = Version(*last[3:5])
         if old != new or new.content is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vibe.core.workspace import names
 from vibe.core.workspace.git import Git, find_checkout
-from vibe.core.workspace.tree import MAX_LEFT_OUT, Entry, Tree, heaviest
+from vibe.core.workspace.tree import MAX_LEFT_OUT, Entry, Tree, shed
 
 
 def too_big(tree: Tree, git: Git, roots: set[str], limit: int) -> set[str]:
@@ -24,11 +24,7 @@ def too_big(tree: Tree, git: Git, roots: set[str], limit: int) -> set[str]:
     lent = {path for path, _ in lendable(git, entries, roots)} - tree.oversized
     # An oversized file cannot fit, however much room there is.
     sizes = {path: limit + 1 if path in tree.oversized else entries[path].size for path in entries.keys() - lent}
-    while sum(sizes.values()) > limit:
-        path = heaviest(sizes.items(), roots, whole_root=len(left_out) >= 2 * MAX_LEFT_OUT)
-        left_out.add(path)
-        sizes = {kept: size for kept, size in sizes.items() if not f"{kept}/".startswith(f"{path}/")}
-    return names.outermost(left_out)
+    return names.outermost([*left_out, *shed(sizes.items(), roots, limit, already=0)])
 
 
 def lendable(git: Git, entries: Mapping[str, Entry], roots: set[str]) -> Iterator[tuple[str, bytes]]:

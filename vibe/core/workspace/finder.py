@@ -80,7 +80,9 @@ class Finder:
         import subprocess
 
         workspace = self._workspace
-        argv = [str(ripgrep_program(workspace)), *FIXED, "--files", "--no-require-git", "--ignore-file=.vibeignore"]
+        argv = [str(ripgrep_program(workspace)), *FIXED, "--files", "--ignore-file=.vibeignore"]
+        # In a repository this would also apply the ignore files above its root.
+        argv += [] if workspace.git_dirs else ["--no-require-git"]
         argv += [f"--glob=!{name}/" for name in DEPENDENCY_FOLDERS] + ["--max-depth=4"] * bool(workspace.broad_roots)
         with subprocess.Popen(
             [*argv, "--", ".", *workspace.roots[1:]],

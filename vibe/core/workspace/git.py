@@ -92,6 +92,16 @@ def git_dirs(checkout: Path) -> list[Path]:
     return [own, common] if _pointer(own / "gitdir") == entry and own.parent.parent == common else []
 
 
+def hook_paths(git: Git, checkout: Path) -> set[str]:
+    """The folder that `core.hooksPath` names, and the scripts that hooks are links to."""
+    named = os.fsdecode(git.run(checkout, "config", "--path", "core.hooksPath") or b"").strip()
+    folders = [checkout / named] if named else [folder / "hooks" for folder in git_dirs(checkout)]
+    # Husky's hooks lie in `_`, and run the scripts beside it.
+    found = [folder.parent if folder.name == "_" else folder for folder in folders]
+    found += [hook for folder in folders for hook in folder.glob("*") if hook.is_symlink()]
+    return set(map(os.path.realpath, found))
+
+
 def _pointer(file: Path, prefix: str = "") -> Path | None:
     try:
         target = os.fsdecode(file.read_bytes()).strip().removeprefix(prefix) if file.is_file() else ""

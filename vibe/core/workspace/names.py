@@ -64,7 +64,7 @@ def is_opaque(folder: str) -> bool:
 
 def lineage(path: str) -> Iterator[str]:
     """The path and each folder above it, nearest first."""
-    while path:
+    while len(path) > 1:
         yield path
         path = path.rpartition("/")[0]
     yield "/"

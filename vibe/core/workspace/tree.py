@@ -1,9 +1,10 @@
 """The index: every file of the workspace, found once and then kept fresh. Paths are absolute strings, for speed."""
 
+import errno
 import os
 import stat
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 
@@ -60,7 +61,7 @@ class Tree:
         self.subscribers: dict[int, set[str]] = {}
         self._shallow, self._max_file_bytes, self._check = shallow, max_file_bytes, check
         self._private = private
-        self._unopened: set[str] = set()
+        self._barred: set[str] = set()
         self._watch: Watch | None = None
         self._walked = False
         with suppress(OSError):
@@ -126,57 +127,47 @@ class Tree:
                     self._set(folder, name, entry)
                 if stat.S_ISDIR(entry.mode):
                     pending.append(os.path.join(folder, name))
-            while self.count > MAX_ENTRIES:
-                self._leave_out_crowd()
+            if self.count > MAX_ENTRIES:
+                counts = [(folder, len(entries)) for folder, entries in self.folders.items()]
+                for crowd in shed(counts, self.roots, MAX_ENTRIES, len(self.crowded)):
+                    self._leave_out(crowd)
 
     def _opens(self, folder: str) -> bool:
         if folder in self.roots:
-            return folder not in self.crowded
-        if folder not in self.folders and (folder == self._private or names.is_opaque(folder)):
-            self._pass_over(folder)
-        if os.path.dirname(folder) not in self.folders or folder in self._unopened:
+            return folder not in self._barred
+        if os.path.dirname(folder) not in self.folders or folder in self._barred or folder == self._private:
+            return False
+        if folder not in self.folders and names.is_opaque(folder):
             return False
         root = next(above for above in names.lineage(folder) if above in self.roots) if self._shallow else ""
         return root not in self._shallow or folder.count("/") - root.rstrip("/").count("/") <= SHALLOW_DEPTH
 
     def _list(self, folder: str) -> dict[str, Entry] | None:
-        found: dict[str, Entry] = {}
         try:
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        except OSError:
-            # Nothing would tell of a missing root's return.
+            try:
+                # Watch first: a file that appears after the listing must raise an event.
+                self._start_watching(folder)
+                return _entries_in(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise
             if folder in self.roots:
-                self.close()
-            self._pass_over(folder)
+                self.close()  # No event would tell of its return.
+            elif not isinstance(error, FileNotFoundError | NotADirectoryError):
+                # If it were first opened later, all that it holds would look newly made.
+                self._barred.update(() if folder in self.folders else [folder])
             return None
-        try:
-            # Watch first: a file that appears after the listing must raise an event.
-            self._start_watching(folder)
-            for name in os.listdir(descriptor)[: MAX_ENTRIES + 1]:
-                try:  # noqa: SIM105 (suppress would double the cost of a walk)
-                    found[name] = entry_of(os.lstat(name, dir_fd=descriptor))
-                except FileNotFoundError:
-                    pass
-        except OSError:
-            self._pass_over(folder)
-            return None
-        finally:
-            os.close(descriptor)
-        return found
 
     def _start_watching(self, folder: str) -> None:
         try:
             if self._watch:
                 self._watch.add(folder)
         except OSError:
-            self.close()
-
-    def _pass_over(self, folder: str) -> None:
-        """For as long as it exists: if it were opened later, all that it holds would look newly made."""
-        if folder not in self.folders:
-            self._unopened.add(folder)
-            if self._watch:
-                self._watch.remove(folder)
+            if os.path.isdir(folder):
+                self.close()
 
     def _set(self, folder: str, name: str, entry: Entry | None) -> None:
         path, entries = f"{folder.rstrip('/')}/{name}", self.folders[folder]
@@ -202,35 +193,51 @@ class Tree:
         for name in list(self.folders.get(folder, ())):
             self._set(folder, name, None)
         self.folders.pop(folder, None)
-        self._unopened.discard(folder)
+        self._barred.discard(folder)
         if folder in self.crowded:
             self._note(self.crowded, folder, False)
         if self._watch:
             self._watch.remove(folder)
 
-    def _leave_out_crowd(self) -> None:
-        weights = ((folder, len(entries)) for folder, entries in self.folders.items())
-        crowd = heaviest(weights, self.roots, whole_root=len(self.crowded) >= MAX_LEFT_OUT)
+    def _leave_out(self, crowd: str) -> None:
         notable, subscribers = set(self.notable), self.subscribers
         # Its files are still there: their guards stay, and nobody hears of a change.
         self.subscribers = {}
         self._forget(crowd)
         self.notable, self.subscribers = notable, subscribers
-        self._unopened.add(crowd)
+        self._barred.add(crowd)
         self._note(self.crowded, crowd, True)
 
 
-def heaviest(weights: Iterable[tuple[str, int]], roots: Collection[str], whole_root: bool) -> str:
-    """The path to give up first: a root's heaviest part, narrowed for as long as one part makes up nearly all of it."""
+def _entries_in(descriptor: int) -> dict[str, Entry]:
+    found = {}
+    for name in os.listdir(descriptor)[: MAX_ENTRIES + 1]:
+        try:  # noqa: SIM105 (suppress would slow the walk)
+            found[name] = entry_of(os.lstat(name, dir_fd=descriptor))
+        except FileNotFoundError:
+            pass
+    return found
+
+
+def shed(weights: Iterable[tuple[str, int]], roots: Collection[str], limit: int, already: int) -> Iterator[str]:
+    """Paths to give up until the rest fits: a root's heaviest part, narrowed while one part makes up nearly all."""
     totals: Counter[str] = Counter()
     for path, weight in weights:
         for above in names.lineage(path):
             totals[above] += weight
-    chosen = max(roots, key=totals.__getitem__)
-    while not whole_root:
-        parts = [path for path in totals if path != chosen and os.path.dirname(path) == chosen]
-        part = max(parts, key=totals.__getitem__, default=None)
-        if part is None or totals[part] < totals[chosen] * (1 / MAX_LEFT_OUT if chosen in roots else 0.9):
-            break
-        chosen = part
-    return chosen
+    parts = defaultdict(list)
+    for path in totals.keys() - {"/"}:
+        parts[os.path.dirname(path)].append(path)
+
+    def rank(path: str) -> tuple[bool, int, str]:
+        return os.path.basename(path) in names.BUILD_FOLDERS and totals[path] > limit // 8, totals[path], path
+
+    while totals["/"] > limit:
+        chosen, share = max(names.outermost(roots), key=totals.__getitem__), 1 / MAX_LEFT_OUT
+        while already < MAX_LEFT_OUT and parts[chosen]:
+            if totals[part := max(parts[chosen], key=rank)] < totals[chosen] * share:
+                break
+            chosen, share = part, 0.9
+        totals.subtract(dict.fromkeys(names.lineage(chosen), totals[chosen]))
+        already += 1
+        yield chosen

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vibe.protocol.errors import VibeError
 
@@ -17,12 +17,12 @@ class Worker:
 
     def __init__(self) -> None:
         self._pool: ThreadPoolExecutor | None = None
-        self._last: Future[object] | None = None
+        self._unfinished: set[Future[Any]] = set()
         self._closed = False
 
     @property
     def idle(self) -> bool:
-        return self._last is None or self._last.done()
+        return not self._unfinished
 
     async def run(self, job: Callable[[], T]) -> T:
         self.check()
@@ -30,10 +30,9 @@ class Worker:
             from concurrent.futures import ThreadPoolExecutor
 
             self._pool = ThreadPoolExecutor(1)
-        future = self._pool.submit(job)
-        self._last = future  # type: ignore[assignment]
-        # A job that was cancelled in the queue would look done while an earlier one still runs.
-        return await asyncio.shield(asyncio.wrap_future(future))
+        self._unfinished.add(future := self._pool.submit(job))
+        future.add_done_callback(self._unfinished.discard)
+        return await asyncio.wrap_future(future)
 
     def check(self) -> None:
         """Long jobs call this often, so that closing never waits for them."""

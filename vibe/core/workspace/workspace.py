@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 
 from vibe.core.workspace import names
-from vibe.core.workspace.git import Git, find_checkout, git_dirs
+from vibe.core.workspace.git import Git, find_checkout, git_dirs, hook_paths
+from vibe.core.workspace.masks import Masks
 from vibe.core.workspace.worker import Worker
 
 if TYPE_CHECKING:
@@ -36,6 +38,11 @@ class Workspace:
     def __init__(self, settings: "Settings", more_roots: Iterable[Path] = ()) -> None:
         self.cwd = settings.cwd
         self.roots = tuple(dict.fromkeys([*settings.roots, *more_roots]))
+        # The home folder and those above it are too much to index, let alone undo.
+        self.broad_roots = tuple(root for root in self.roots if settings.user_home.is_relative_to(root))
+        self.covered_roots = tuple(root for root in self.roots if root not in self.broad_roots)
+        self.too_broad = self.cwd in self.broad_roots
+        self.git = Git(settings.environ, self.covered_roots)
         # Folders outside the roots that the model may read: those of skills and plugins.
         self.shared: frozenset[Path] = frozenset()
         # All that undo leaves out for its size, build folders included.
@@ -45,29 +52,11 @@ class Workspace:
         self._tree: Tree | None = None
         self._named: set[str] = set()
         self._targets: set[str] = set()
-        self._hook_folders: dict[Path, tuple[list[int], str | None]] = {}
-        self._untracked: dict[str, bool] = {}
-        self._secrets: set[str] = set()
+        self._hooks: dict[Path, tuple[list[int], set[str]]] = {}
+        self._masks = Masks(self.git, self.contains)
         self._guarded = Guarded()
         self._surveyed: object = None
         self._weighed: object = None
-
-    @cached_property
-    def broad_roots(self) -> tuple[Path, ...]:
-        """The home folder and those above it: too much to index, let alone undo."""
-        return tuple(root for root in self.roots if self._settings.user_home.is_relative_to(root))
-
-    @cached_property
-    def covered_roots(self) -> tuple[Path, ...]:
-        return tuple(root for root in self.roots if root not in self.broad_roots)
-
-    @property
-    def too_broad(self) -> bool:
-        return self.cwd in self.broad_roots
-
-    @cached_property
-    def git(self) -> Git:
-        return Git(self._settings.environ, self.covered_roots)
 
     @cached_property
     def finder(self) -> "Finder":
@@ -110,7 +99,9 @@ class Workspace:
             return True
         if not names.is_secret_name(path.name) or self._in_dependency(path):
             return False
-        return await self._worker.run(lambda: names.holds_secret(str(path)) and self._is_untracked_secret(str(path)))
+        return await self._worker.run(
+            lambda: names.holds_secret(str(path)) and bool(self._masks.untracked([str(path)]))
+        )
 
     async def is_uncovered(self, path: Path) -> bool:
         if self._in_dependency(path):
@@ -130,7 +121,7 @@ class Workspace:
         """Masked files and tracked ones alike: their values are to be redacted."""
         if self.is_watched or self._surveyed is None:  # Otherwise the walk for the latest command will do.
             await self.guarded()
-        return sorted(map(Path, self._secrets))
+        return sorted(map(Path, self._masks.secrets))
 
     async def inspect(self, look: "Callable[[Tree], T]") -> T:
         """Runs `look` on the fresh index, in the one thread that may touch it."""
@@ -147,9 +138,14 @@ class Workspace:
 
     async def close(self) -> None:
         # A process that exits with watches in place is held back by the kernel for about 10 ms.
-        if self._tree and self._worker.idle:
+        if self._worker.idle:
+            self._release()
+        self._worker.close(self._release)
+
+    def _release(self) -> None:
+        self._masks.close()
+        if self._tree:
             self._tree.close()
-        self._worker.close(lambda: self._tree.close() if self._tree else None)
 
     def _refresh(self) -> "Tree":
         from vibe.core.workspace.coverage import too_big
@@ -169,23 +165,25 @@ class Workspace:
             claudes = {path for path in tree.notable if path.endswith("/.claude")}
             links = frozenset(map(Path, filter(os.path.islink, named | claudes)))
             named |= {f"{path}/{name}" for path in claudes for name in ("settings.json", "settings.local.json")}
-            guarded = Guarded(self._find_protected(named), self._find_masked(tree), self._find_uncovered(), links)
+            guarded = Guarded(
+                self._find_protected(named), self._masks.survey(tree.notable), self._find_uncovered(), links
+            )
             self._guarded, self._surveyed = self._guarded if guarded == self._guarded else guarded, state
         return tree
 
     def _state(self, tree: "Tree") -> object:
         """All that the guarded paths depend on."""
-        roles = [*self._named, *(folder for _, folder in list(self._hook_folders.values()) if folder)]
-        configs = [_changed_at(file) for file in self._git_configs]
-        return tree.notable_version, self._weight(tree), configs, list(filter(os.path.exists, roles))
+        roles = self._named.union(*(paths for _, paths in list(self._hooks.values())))
+        outside_index = _stamps(self._own_git_dirs), set(filter(os.path.exists, roles)), self._masks.whereabouts()
+        return tree.notable_version, self._weight(tree), outside_index
 
     def _weight(self, tree: "Tree") -> int:
         """In sixteenths of the limit: what is too big is worked out again only when this moves."""
         return tree.bytes // (self._settings.config.undo.max_snapshot_mb << 16)
 
     @cached_property
-    def _git_configs(self) -> list[str]:
-        return [str(folder / "config") for folder in (*self.git_dirs, self.cwd / ".git")]
+    def _own_git_dirs(self) -> set[Path]:
+        return {*self.git_dirs, self.cwd / ".git"}
 
     def _find_protected(self, named: set[str]) -> frozenset[Path]:
         nested = {Path(path).parent for path in named if path.endswith("/.git")}
@@ -194,37 +192,19 @@ class Workspace:
         inside = (path for path in found if self.contains(Path(path)) and os.path.exists(path))
         return frozenset(map(Path, names.outermost(inside)))
 
-    def _find_masked(self, tree: "Tree") -> frozenset[Path]:
-        secrets = {path: os.path.realpath(path) for path in tree.notable if names.holds_secret(path)}
-        self._secrets = {real for real in secrets.values() if self.contains(Path(real))}
-        inside = {path: real for path, real in secrets.items() if real in self._secrets}
-        return frozenset(Path(real) for path, real in inside.items() if self._is_untracked_secret(path, real))
-
     def _find_uncovered(self) -> frozenset[Path]:
         paths = (Path(path) for path in self.too_big if os.path.exists(path))
         return frozenset(path for path in paths if not self.is_built(path))
-
-    def _is_untracked_secret(self, path: str, target: str | None = None) -> bool:
-        """The first answer stands, so that `git add` cannot lift a mask."""
-        target = target or path
-        if names.is_template(path) or names.is_template(target):
-            return False
-        if target not in self._untracked:
-            folder, name = os.path.split(target)
-            listed = find_checkout(Path(folder)) and self.git.run(folder, "ls-files", "--", f":(literal){name}")
-            self._untracked[target] = not listed
-        return self._untracked[target]
 
     def _protected_by_role(self, checkouts: Iterable[Path]) -> set[str]:
         home = self._settings.home
         found = self._named | ({str(home)} if self.contains(home) else set())
         for checkout in checkouts:
             folders = git_dirs(checkout)
-            stamps = [_changed_at(str(folder / "config")) for folder in folders]
-            if checkout not in self._hook_folders or self._hook_folders[checkout][0] != stamps:
-                named = os.fsdecode(self.git.run(checkout, "config", "--path", "core.hooksPath") or b"").strip()
-                self._hook_folders[checkout] = stamps, os.path.realpath(checkout / named) if named else None
-            found |= {str(folder) for folder in (*folders, self._hook_folders[checkout][1]) if folder}
+            stamps = _stamps(folders)
+            if checkout not in self._hooks or self._hooks[checkout][0] != stamps:
+                self._hooks[checkout] = stamps, hook_paths(self.git, checkout)
+            found |= {*map(str, folders), *self._hooks[checkout][1]}
         return found
 
     def _checkouts(self, *more: Path) -> list[Path]:
@@ -246,8 +226,10 @@ class Workspace:
         return self.contains(path) and any(map(names.is_dependency_folder, folders))
 
 
-def _changed_at(path: str) -> int:
-    try:
-        return os.stat(path).st_ctime_ns
-    except OSError:
-        return 0
+def _stamps(git_folders: Iterable[Path]) -> list[int]:
+    """They move when a repository's settings or hooks do."""
+    stamps = []
+    for path in (f"{folder}/{name}" for folder in git_folders for name in ("config", "hooks")):
+        with suppress(OSError):
+            stamps.append(os.stat(path).st_ctime_ns)
+    return stamps
