@@ -2,7 +2,7 @@
 
     python benchmarks/redaction.py [--show] FOLDER...
 
-Every UTF-8 file is redacted with the format rules alone. Each changed line counts as an alarm.
+Every UTF-8 file is redacted with the format rules alone. Each replacement counts as an alarm.
 """
 
 import argparse

@@ -124,7 +124,7 @@ def test_known_words_are_the_arguments_that_bash_passes(bash, rounds=4000, seed=
         for _ in range(100):
             script = "printf '<%s>' first " + "".join(dice.choices(pieces, k=dice.randint(1, 6)))
             read = parse(script, str(bash.folder))
-            if read.understood and all(word.known for word in read.commands[0].words):
+            if read.understood and len(read.commands) == 1 and all(word.known for word in read.commands[0].words):
                 scripts.append(script)
                 expected.append("".join(f"<{word.text}>" for word in read.commands[0].words[2:]))
         printed = bash("".join(f"{script}\n\nprintf '\\0'\n" for script in scripts))[0].split("\0")[:-1]

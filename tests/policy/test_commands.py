@@ -65,6 +65,7 @@ NOT_READ_ONLY = [
     "find *",
     "sort -no z README.md",
     "sort --out=z README.md",
+    'x=-oz; sort -m "$x" README.md',
     "uniq README.md z",
     "sed -i s/a/b/ README.md",
     "sed -n '1w z' README.md",
@@ -100,7 +101,7 @@ async def test_confined_work_never_asks_whatever_its_syntax(project):
         "/usr/bin/env python3 - <<'EOF'\nopen('.env')\nEOF",
         "echo .env >> .gitignore",
         "grep -r '/home' . | cut -d / -f 2",
-        "cat /etc/os-release .env.test .env.example AGENTS.md",
+        "cat /proc/self/status /etc/os-release .env.test .env.example AGENTS.md",
         "curl http://localhost:3000/api/users -o /dev/null",
         "rm -rf build/* && mkdir -p /tmp/x && cp -r src /tmp/x/y",
         "cd /tmp && mkdir r && cd r && git init && echo a > a && git add a",
@@ -122,6 +123,11 @@ async def test_scratch_work_in_tmp_is_private_even_where_the_real_tmp_has_that_n
         ruling = await policy.run(f"rm -f {users.name}; make > {users.name}; cat {users.name}")
         assert (ruling.verdict, ruling.access) == ("allow", Access())
         assert (await policy.run(f"cat {users.name}")).verdict == "ask"
+
+
+async def test_a_sandbox_without_its_own_tmp_points_to_tmpdir(project):
+    ruling = await project.policy(tier="landlock").run("pytest > /tmp/absent-out.txt")
+    assert ruling.verdict == "refuse" and "$TMPDIR" in ruling.reason
 
 
 async def test_a_program_planted_on_the_path_is_not_taken_for_the_real_one(project):
@@ -146,6 +152,7 @@ async def test_plain_git_gets_a_writable_repository(project):
         'git add $(git ls-files -m) && git commit -qm "At $(date)" && git log -1',
         "git stash; git merge --no-ff topic; git stash pop",
         "cd src && GIT_EDITOR=true git rebase --continue",
+        "git tag -a v1 -m '-fix docs'",
         "git branch -d merged && git reset --soft HEAD~1",
     ):
         ruling = await policy.run(command)

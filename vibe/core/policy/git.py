@@ -79,6 +79,9 @@ def read_git(arguments: Sequence[Word]) -> Git:
     if not rest or not rest[0].known:
         return Git("other")
     verb, given = rest[0].text.removeprefix("--"), rest[1:]
+    if verb in ("merge", "tag"):
+        messages = {index + 1 for index, word in enumerate(given) if word.text == "-m"}
+        given = [word for index, word in enumerate(given) if word.splits or index not in messages]
     effect = _effect(verb, given)
     if not plain and effect in ("reads", "local"):
         effect = "other" if effect == "reads" else "unusual"

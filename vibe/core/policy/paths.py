@@ -56,9 +56,13 @@ async def rule_on_named(review: Review, path: Path, use: Use, confined: bool, ou
     writes = use in ("write", "replace")
     if confined and writes:
         path = await _writable_unit(review, path, use)
-    if confined and (path == path.parent or path.is_relative_to("/dev")):
+    # The sandbox has its own of these. The real /proc holds the agent's keys.
+    if confined and (path == path.parent or path.parts[1] in ("dev", "proc", "sys")):
         return
-    if await _crosses_boundary(review, path, use, confined=confined, outside_asks=outside_asks):
+    if confined and path == Path(os.path.realpath("/tmp")) and not review.sandbox.writable(path):
+        if writes and not review.workspace.contains(path):
+            review.refuse("This sandbox cannot give commands a /tmp of their own. Use $TMPDIR instead.")
+    elif await _crosses_boundary(review, path, use, confined=confined, outside_asks=outside_asks):
         access = review.findings.access
         review.give(**{"write": access.write | {path}} if writes else {"read": access.read | {path}})
 

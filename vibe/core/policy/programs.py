@@ -47,9 +47,9 @@ def has_option(arguments: Sequence[Word], options: str) -> bool:
         return False
     listed = options.split()
     letters = {option[1] for option in listed if len(option) == 2}
-    for index, word in enumerate(arguments):
+    for word in arguments:
         name = word.text.partition("=")[0]
-        if word.may_be_option and not (index and arguments[index - 1].text == "-m" and not word.splits):
+        if word.may_be_option:
             return True
         if name.startswith("--"):
             if name != "--" and any(option.startswith(name) for option in listed):
