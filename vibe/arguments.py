@@ -3,7 +3,7 @@
 import argparse
 import os
 from collections.abc import Callable
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import msgspec
 
@@ -50,7 +50,7 @@ class Parser(argparse.ArgumentParser):
         raise VibeError("invalid_params", f"{message} (see {self.prog} --help)")
 
 
-def _at_least_zero(convert: Callable[[str], float]) -> Callable[[str], float]:
+def at_least_zero(convert: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not 0 <= (value := convert(text)) < float("inf"):
             raise argparse.ArgumentTypeError(f"{text} is not a number of zero or more")
@@ -68,7 +68,6 @@ def build_parser(width: int | None = None) -> Parser:
         # With a width argparse leaves the terminal unmeasured, which saves importing shutil.
         formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=width),
     )
-    count, amount = _at_least_zero(int), _at_least_zero(float)
 
     add = parser.add_argument
     add("first", nargs="?", metavar="PROMPT", help="the first message")
@@ -77,14 +76,26 @@ def build_parser(width: int | None = None) -> Parser:
     add("--resume", nargs="?", const="", metavar="ID", help="pick a conversation, or name one by the start of its id")
     add("--workdir", metavar="DIR", help="work in this folder")
     add("--worktree", nargs="?", const="", metavar="NAME", help="work in a git worktree of its own")
+    add("--local", nargs="?", const="", metavar="MODEL", help="run a GGUF file or hub model with llama.cpp")
     add("--setup", action="store_true", help="choose a provider and store its key")
     for ignored in ("--check-upgrade", "--legacy-harness"):
         add(ignored, action="store_true", help=argparse.SUPPRESS)
 
+    add_agent_flags(parser)
+
+    add = parser.add_argument_group("headless runs").add_argument
+    add("-p", "--prompt", nargs="?", const="", metavar="TEXT", help="run one prompt and exit; with no text, read stdin")
+    add("--prompt-file", metavar="PATH", help="run the prompt in this file")
+    add("--output", choices=("text", "json", "streaming"), default="text", help="what to print (default: text)")
+    add("--output-dir", metavar="DIR", help="write export.json and the journals here")
+    return parser
+
+
+def add_agent_flags(parser: Parser) -> None:
+    """The flags that `vibe batch` takes too."""
     add = parser.add_argument_group("model").add_argument
     add("--model", metavar="NAME", help="a model's alias, or its name at the provider")
     add("--base-url", metavar="URL", help="an OpenAI-compatible server; needs no config file")
-    add("--local", nargs="?", const="", metavar="MODEL", help="run a GGUF file or hub model with llama.cpp")
 
     add = parser.add_argument_group("permissions").add_argument
     add("--agent", metavar="NAME", help="profile: plan, ask, accept-edits, contained, auto-approve or your own")
@@ -101,18 +112,38 @@ def build_parser(width: int | None = None) -> Parser:
     ):
         add(flag, action="append", default=[], metavar=metavar, help=f"{summary} (repeatable)")
 
-    add = parser.add_argument_group("headless runs").add_argument
-    add("-p", "--prompt", nargs="?", const="", metavar="TEXT", help="run one prompt and exit; with no text, read stdin")
-    add("--prompt-file", metavar="PATH", help="run the prompt in this file")
-    add("--output", choices=("text", "json", "streaming"), default="text", help="what to print (default: text)")
-    add("--output-dir", metavar="DIR", help="write export.json and the journals here")
-
+    count, amount = at_least_zero(int), at_least_zero(float)
     add = parser.add_argument_group("limits").add_argument
     add("--max-turns", type=count, metavar="N", help="stop after this many model calls")
     add("--max-price", type=amount, metavar="USD", help="stop at this cost")
     add("--max-tokens", type=count, metavar="N", help="stop after this many tokens")
     add("--time-limit", type=amount, metavar="SECONDS", help="stop after this long")
-    return parser
+
+
+def agent_config(flags: argparse.Namespace, cwd: str, **more: Any) -> AgentConfig:
+    return AgentConfig(
+        cwd=cwd,
+        workspace_roots=[_under(cwd, folder) for folder in flags.add_dir],
+        agent=flags.agent,
+        model=flags.model,
+        base_url=flags.base_url,
+        auto_approve=flags.auto_approve,
+        no_sandbox=flags.no_sandbox,
+        allow_hosts=flags.allow_host,
+        allow_env=flags.allow_env,
+        enabled_tools=flags.enabled_tools,
+        disabled_tools=flags.disabled_tools,
+        max_turns=flags.max_turns,
+        max_price=flags.max_price,
+        max_session_tokens=flags.max_tokens,
+        time_limit=flags.time_limit,
+        trust_workspace=flags.trust,
+        **more,
+    )
+
+
+def _under(folder: str, path: str) -> str:
+    return os.path.join(folder, os.path.expanduser(path))
 
 
 def parse_arguments(argv: list[str]) -> Launch:
@@ -129,39 +160,15 @@ def parse_arguments(argv: list[str]) -> Launch:
         parser.error("--resume needs an id in a headless run")
 
     cwd = os.path.abspath(os.path.expanduser(flags.workdir or os.environ.get("VIBE_CWD") or "."))
-
-    def in_workdir(path: str) -> str:
-        return os.path.join(cwd, os.path.expanduser(path))
-
-    config = AgentConfig(
-        cwd=cwd,
-        workspace_roots=[in_workdir(folder) for folder in flags.add_dir],
-        agent=flags.agent,
-        model=flags.model,
-        base_url=flags.base_url,
-        auto_approve=flags.auto_approve,
-        no_sandbox=flags.no_sandbox,
-        allow_hosts=flags.allow_host,
-        allow_env=flags.allow_env,
-        enabled_tools=flags.enabled_tools,
-        disabled_tools=flags.disabled_tools,
-        max_turns=flags.max_turns,
-        max_price=flags.max_price,
-        max_session_tokens=flags.max_tokens,
-        time_limit=flags.time_limit,
-        headless=headless,
-        trust_workspace=flags.trust,
-        worktree=flags.worktree,
-    )
     prompt = flags.prompt or flags.first
     return Launch(
-        config,
+        agent_config(flags, cwd, headless=headless, worktree=flags.worktree),
         prompt=prompt and os.fsencode(prompt).decode(errors="replace"),
-        prompt_file=flags.prompt_file and in_workdir(flags.prompt_file),
+        prompt_file=flags.prompt_file and _under(cwd, flags.prompt_file),
         resume=flags.resume,
         continue_=flags.continue_,
         output=flags.output,
-        output_dir=flags.output_dir and in_workdir(flags.output_dir),
+        output_dir=flags.output_dir and _under(cwd, flags.output_dir),
         local=flags.local,
         setup=flags.setup,
         check_upgrade=flags.check_upgrade,

@@ -1,50 +1,15 @@
-"""The `vibe` command: choose a surface, run it, and leave."""
+"""The `vibe` command chooses a surface and runs it."""
 
-import contextlib
-import gc
-import os
 import sys
-from collections.abc import Callable, Coroutine
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from vibe.program import run_program
 from vibe.protocol.errors import VibeError
 
 
 def main() -> NoReturn:
     run_program(_dispatch)
-
-
-def run_program(program: Callable[[list[str]], Coroutine[Any, Any, int]]) -> NoReturn:
-    # Imports make objects that never die; looking for garbage among them would only slow the start.
-    gc.set_threshold(100_000)
-    import asyncio
-
-    async def run_and_leave() -> NoReturn:
-        try:
-            status = await program(sys.argv[1:])
-        except SystemExit as request:
-            status = request.code if isinstance(request.code, int) else int(bool(request.code))
-        except BrokenPipeError:
-            status = 141
-        except (VibeError, OSError) as error:
-            from vibe.protocol.terminal import inert
-
-            print(f"Error: {inert(VibeError.of(error).message)}", file=sys.stderr)
-            status = 1
-        _leave(status)
-
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(run_and_leave())
-    _leave(130)
-
-
-def _leave(status: int) -> NoReturn:
-    """Everything is closed by now, and tearing down the interpreter would take a tenth of a short run."""
-    with contextlib.suppress(OSError, ValueError):
-        sys.stdout.flush()
-        sys.stderr.flush()
-    os._exit(status)
 
 
 async def _dispatch(argv: list[str]) -> int:

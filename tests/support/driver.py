@@ -9,7 +9,6 @@ from vibe.protocol.callbacks import Approval, Decision
 from vibe.protocol.content import Text
 from vibe.protocol.entries import Effect
 from vibe.protocol.events import TurnCompleted, Warned
-from vibe.protocol.methods.session import RESUME, START, ResumeParams, StartParams
 from vibe.protocol.methods.turn import INTERRUPT, START_TURN
 from vibe.protocol.objects import AgentConfig
 
@@ -82,9 +81,6 @@ async def open_session(environ, resume=None, **options):
     driver, config = Driver(), AgentConfig(**options)
     handlers = {"on_event": driver.events.append, "on_entry": driver.on_entry, "answer": driver.answer}
     async with connect("test", environ=environ, **handlers) as driver.client:
-        if resume:
-            driver.opened = await driver.client.call(RESUME, ResumeParams(resume, agent_config=config))
-        else:
-            driver.opened = await driver.client.call(START, StartParams(agent_config=config))
+        driver.opened = await driver.client.open(config, resume)
         driver.id = driver.opened.state.session.id
         yield driver

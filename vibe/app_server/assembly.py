@@ -28,9 +28,9 @@ from vibe.core.toolbox import Toolbox
 from vibe.core.tools.base import Tool, ToolError
 from vibe.core.tools.builtin import Builtins
 from vibe.protocol.callbacks import Answers, CallbackDetail, CallbackOutput, InputRequest, Questions, UserInput
-from vibe.protocol.content import Text
+from vibe.protocol.content import Text, text_of
 from vibe.protocol.effects import Todo, ToolCall
-from vibe.protocol.entries import Effect
+from vibe.protocol.entries import Effect, Message
 from vibe.protocol.wire import new_id
 
 if TYPE_CHECKING:
@@ -80,6 +80,7 @@ def assemble(
         redactor=session.redactor,
         undo=session.undo,
         workspace=session.workspace,
+        host=host,
         builtins=builtins,
         budget=session.budget,
         ask=ask,
@@ -101,6 +102,8 @@ def recall(agent: Agent) -> None:
     agent.nested_instructions.clear()
     todos: object = []
     for entry in agent.conversation.entries:
+        if isinstance(entry, Message) and entry.source != "harness":
+            agent.policy.user_wrote(entry.user_display_content or text_of(entry.content))
         if isinstance(entry, Effect) and entry.state.status == "completed":
             agent.builtins.recall(entry.state.output)
             todos = entry.state.output["todos"] if entry.detail.kind == "todo" else todos
@@ -153,5 +156,5 @@ def _services(
         ask_model=ask_model,
         run_agent=run_agent,
         run_command=run_command,
-        may_connect=lambda need: is_approved(get(), "hook", need),
+        may_connect=lambda need: is_approved(get(), "hook", need, holder="hooks"),
     )

@@ -12,7 +12,7 @@ from vibe.protocol.callbacks import CallbackOutput
 from vibe.protocol.entries import Callback, Entry
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import EVENTS, EntryAdded, EntryUpdated, Event
-from vibe.protocol.methods import Method
+from vibe.protocol.methods import Method, session
 from vibe.protocol.methods.callback import (
     CALL,
     RESPOND,
@@ -23,7 +23,7 @@ from vibe.protocol.methods.callback import (
     RespondParams,
 )
 from vibe.protocol.methods.initialize import INITIALIZE, Capabilities, InitializeParams, ProgramInfo
-from vibe.protocol.methods.session import HISTORY, HistoryParams, Page
+from vibe.protocol.objects import AgentConfig
 from vibe.protocol.patch import patched
 from vibe.protocol.peer import Peer, decode_params, notification
 from vibe.protocol.wire import Empty, Wire
@@ -53,11 +53,24 @@ class Client(Peer):
         self._unfinished: dict[str, Entry] = {}
         self._questions: dict[str, asyncio.Future[None]] = {}
 
+    async def open(
+        self, config: AgentConfig, resume: str | None = None, latest: bool = False, history_limit: int = 200
+    ) -> session.Opened:
+        """A new conversation, the saved one whose id begins with `resume`, or the folder's `latest`."""
+        if resume:
+            params = session.ResumeParams(resume, agent_config=config, history_limit=history_limit)
+            return await self.call(session.RESUME, params)
+        if latest:
+            return await self.call(
+                session.CONTINUE, session.OpenParams(agent_config=config, history_limit=history_limit)
+            )
+        return await self.call(session.START, session.StartParams(agent_config=config))
+
     async def whole_history(self, session_id: str) -> list[Entry]:
         entries: list[Entry] = []
-        page = Page(limit=500, direction="forward")
+        page = session.Page(limit=500, direction="forward")
         while True:
-            found = await self.call(HISTORY, HistoryParams(session_id, page=page))
+            found = await self.call(session.HISTORY, session.HistoryParams(session_id, page=page))
             entries += found.items
             page.cursor = found.next_cursor
             if page.cursor is None:

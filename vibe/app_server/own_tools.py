@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 
 def own_tools(session: Session) -> list[Tool[Any]]:
     tools: list[Tool[Any]] = [Task(session)] if session.settings.config.enable_subagents else []
-    return [*tools, ExitPlanMode(session)] if session.questions.can_ask("user_input") else tools
+    if session.questions.can_ask("user_input"):
+        tools.append(ExitPlanMode(session))
+    if declared := session.settings.options.tools:
+        from vibe.app_server.client_tools import ClientTool
+
+        tools += [ClientTool(session, spec) for spec in declared]
+    return tools
 
 
 class Delegation(Struct):

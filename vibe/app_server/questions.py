@@ -70,7 +70,7 @@ class Questions:
     def dismiss(self) -> None:
         """Close the questions that outlive a turn, such as a dev server's for a host."""
         for callback_id, answer in self._answers.items():
-            if not answer.done():
+            if callback_id in self.open and not answer.done():
                 answer.set_result(CallbackResult(callback_id))
 
     async def _put(self, callback: Callback) -> CallbackOutput | None:

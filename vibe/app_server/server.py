@@ -47,6 +47,19 @@ class Server(Peer):
     def settings_for(self, options: AgentConfig) -> Settings:
         return load_settings(options, self.environ, plugin_profiles)
 
+    async def settings_to_run(self, options: AgentConfig) -> Settings:
+        """Settings that a conversation can run with: a main agent's profile, and a key if the provider takes one."""
+        settings = self.settings_for(options)
+        if settings.profile.agent_type == "subagent":
+            raise VibeError(
+                "config_error", f"{settings.profile.name!r} is a subagent's profile", {"agent": options.agent}
+            )
+        variable = settings.provider.api_key_env_var
+        if variable and not self.environ.get(variable):
+            # The keyring, or a password manager behind .env, may wait for the person.
+            await asyncio.to_thread(settings.api_key, settings.provider)
+        return settings
+
     def session(self, session_id: str) -> Session:
         if session_id not in self.sessions:
             raise VibeError("not_found", f"No conversation {session_id!r} is open")

@@ -66,29 +66,32 @@ class Session:
         server.sessions[self.id] = self
 
     def host_for(self, settings: Settings) -> Host:
+        if self.server.capabilities.client_tools:
+            from vibe.app_server.editor import EditorHost
+
+            return EditorHost(self, settings)
         return Host(settings, self.workspace, self.sandbox, self.redactor)
 
     def prepare(self) -> None:
         self.policy.warm()
-        self.undo.prepare()
         self.sandbox.prepare()
+        if not self.settings.options.state_dir:
+            self.undo.prepare()
 
     async def reconfigure(self, options: AgentConfig | None = None, thinking: str | None = None) -> None:
         """Read the configuration again, with other options if given. If that fails, nothing changes."""
-        settings = self.server.settings_for(options or self.settings.options)
+        settings = await self.server.settings_to_run(options or self.settings.options)
         same_model = settings.model.alias == self.settings.model.alias
         chosen = thinking or (self._thinking if same_model else None)
         if level := next((level for level in settings.model.thinking_levels if level == chosen), None):
             settings.model = replace(settings.model, thinking=level)
         elif thinking:
             raise VibeError("invalid_params", f"Thinking can be {', '.join(settings.model.thinking_levels)}")
-        if settings.profile.agent_type == "subagent":
-            raise VibeError("invalid_params", f"{settings.profile.name!r} is a subagent's profile")
-        settings.api_key(settings.provider)
 
         agent, self._thinking = self.agent, level
         self.settings = agent.settings = self.policy.settings = self.host.settings = settings
         self.extensions.services.settings = settings
+        self.redactor.learn_settings(settings)
         agent.model, agent.instructions = Model(settings, self.id), Instructions(settings)
         agent.context.ceiling = agent.context.ceiling if same_model else None
         if options is None:
@@ -149,7 +152,6 @@ class Session:
 
     def _describe(self) -> None:
         settings, conversation = self.settings, self.conversation
-        self.redactor.learn(settings.api_key(settings.provider) or "")
         conversation.info = replace(
             conversation.info,
             updated_at=now_ms(),

@@ -12,8 +12,8 @@ from vibe.app_server.work import answer
 from vibe.core.config.settings import Settings
 from vibe.core.limits import DESCRIPTIONS, LimitReached
 from vibe.core.tools.base import ToolError, ToolResult
-from vibe.protocol.content import Text, text_of
-from vibe.protocol.entries import Effect, Message
+from vibe.protocol.content import Text
+from vibe.protocol.entries import Effect, Message, final_answer
 from vibe.protocol.events import ChildUpdated, EntryAdded, Event, Retrying, StatsUpdated
 from vibe.protocol.objects import Status
 
@@ -73,8 +73,7 @@ async def delegate(
         write_summary(conversation)
         report(ending)
         await dismantle(agent)
-    answers = [entry for entry in conversation.entries if isinstance(entry, Message) and entry.role == "assistant"]
-    response = stopped or (text_of(answers[-1].content) if answers else "")
+    response = stopped or final_answer(conversation.entries)
     output = {
         "response": response,
         "turnsUsed": conversation.info.steps,

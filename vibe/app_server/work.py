@@ -83,5 +83,7 @@ async def take_in(agent: Agent, message: Message) -> None:
         from vibe.app_server.attachments import mentioned
 
         message = replace(message, content=[*message.content, *await mentioned(agent, typed)])
+    if not agent.conversation.info.spawn_entry_id:
+        agent.policy.user_wrote(typed)
     agent.inbox.append(message)
     agent.tell(*outcome.context)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
     from vibe.core.context import Context
     from vibe.core.conversation import Conversation
+    from vibe.core.host import Host
     from vibe.core.limits import Budget
     from vibe.core.messages import Reply
     from vibe.core.models.model import Model
@@ -56,6 +57,7 @@ class Agent(Struct, kw_only=True):
     redactor: Redactor
     undo: Undo
     workspace: Workspace
+    host: Host
     builtins: Builtins
     budget: Budget
     ask: Ask

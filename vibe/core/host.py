@@ -4,22 +4,36 @@ import asyncio
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Protocol
 
 from vibe.core.needs import Access
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
     from vibe.core.redaction import Redactor
-    from vibe.core.sandbox.process import Process
     from vibe.core.sandbox.sandbox import Sandbox
     from vibe.core.workspace.workspace import Workspace
 
 MAX_FILE_BYTES = 64_000_000
 PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Running(Protocol):
+    """A command that has started, in the sandbox or in an editor's terminal."""
+
+    stdin: asyncio.StreamWriter | None
+    stdout: asyncio.StreamReader
+
+    async def wait(self) -> int: ...
+
+    def kill(self) -> None: ...
+
+    def lingering(self) -> list[str]: ...
+
+    async def notes(self, output_tail: str) -> list[str]: ...
 
 
 class Host:
@@ -70,11 +84,15 @@ class Host:
     async def write(self, path: Path, data: bytes) -> None:
         await asyncio.to_thread(replace_file, path, data)
 
+    async def unsaved(self, paths: Sequence[Path]) -> dict[Path, bytes]:
+        """What an editor holds for these files, where that is not what the disk has."""
+        return {}
+
     async def entries(self, path: Path) -> list[str]:
         """The names in a folder, sorted, with a slash after those of folders."""
         return await asyncio.to_thread(_entries, path)
 
-    async def shell(self, command: str, *, access: Access, stdin: bool = False) -> "Process":
+    async def shell(self, command: str, *, access: Access, stdin: bool = False) -> Running:
         return await self.sandbox.shell(command, access=access, stdin=stdin, merge_stderr=True)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from vibe.app_server.client import Client
 from vibe.protocol.callbacks import ApprovalRequest
-from vibe.protocol.content import Text, text_of
+from vibe.protocol.content import Text
 from vibe.protocol.effects import Failure
-from vibe.protocol.entries import Callback, Entry, Message, Notice
+from vibe.protocol.entries import Callback, Entry, Message, Notice, final_answer
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import Event, Retrying, TurnCompleted, Warned
 from vibe.protocol.methods import session, turn
@@ -29,10 +29,14 @@ class Run:
         self.turn: Turn | None = None
         self.error: Failure | None = None
         self.outcome = "finished"
-        self.answer = ""
         self.warnings: list[str] = []
+        self._said: list[Message] = []
         self._say = say
         self._ended = asyncio.Event()
+
+    @property
+    def answer(self) -> str:
+        return final_answer(self._said)
 
     @property
     def exit_code(self) -> int:
@@ -44,7 +48,7 @@ class Run:
 
     async def prompt(self, client: Client, text: str, resume: str | None = None, latest: bool = False) -> None:
         try:
-            self.opened = await self._open(client, resume, latest)
+            self.opened = await client.open(self.config, resume, latest, history_limit=0)
             session_id = self.opened.state.session.id
             started = await client.call(turn.START_TURN, turn.TurnParams(session_id, [Text(text)]))
             await self._ended.wait()
@@ -80,9 +84,8 @@ class Run:
 
     def on_entry(self, entry: Entry) -> None:
         match entry:
-            case Message(role="assistant", outcome=outcome) if outcome and outcome.type == "committed":
-                carried_on = self.answer if entry.related_entry_id else ""
-                self.answer = carried_on + text_of(entry.content)
+            case Message(role="assistant", generation_status="completed"):
+                self._said.append(entry)
             case Notice(level="warning" | "error"):
                 self._warn(entry.message)
             case Callback(generation_status="completed", detail=ApprovalRequest(reason=reason, flag=flag)):
@@ -91,15 +94,6 @@ class Run:
     def _warn(self, message: str) -> None:
         self.warnings.append(message)
         self._say(f"Warning: {message}")
-
-    async def _open(self, client: Client, resume: str | None, latest: bool) -> session.Opened:
-        if resume:
-            return await client.call(
-                session.RESUME, session.ResumeParams(resume, agent_config=self.config, history_limit=0)
-            )
-        if latest:
-            return await client.call(session.CONTINUE, session.OpenParams(agent_config=self.config, history_limit=0))
-        return await client.call(session.START, session.StartParams(agent_config=self.config))
 
 
 def _outcome(ended: Turn) -> str:

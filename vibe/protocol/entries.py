@@ -1,11 +1,12 @@
 """History entries: the same objects in the engine, the journal, the wire and `--output json`."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import field
 
 from vibe.protocol.callbacks import CallbackDetail, CallbackState
-from vibe.protocol.content import Block
+from vibe.protocol.content import Block, text_of
 from vibe.protocol.effects import EffectDetail, EffectState, ToolCall
 from vibe.protocol.wire import Wire, new_id, now_ms
 
@@ -82,3 +83,12 @@ class Notice(BaseEntry, tag="notice"):
 
 
 Entry = Message | Reasoning | Effect | Callback | Checkpoint | Notice
+
+
+def final_answer(entries: Iterable[Entry]) -> str:
+    """The model's last message, with the parts before it if the output limit cut it in pieces."""
+    answer = ""
+    for entry in entries:
+        if isinstance(entry, Message) and entry.outcome and entry.outcome.type == "committed":
+            answer = (answer if entry.related_entry_id else "") + text_of(entry.content)
+    return answer

@@ -53,6 +53,10 @@ class VibeError(Exception):
         self.data = data or {}
 
     @staticmethod
+    def named(name: str, message: str) -> "VibeError":
+        return VibeError(next((known for known in ERROR_CODES if known == name), "internal_error"), message)
+
+    @staticmethod
     def of(error: Exception) -> "VibeError":
         if isinstance(error, VibeError):
             return error

@@ -166,7 +166,8 @@ class ClientToolSpec(Wire):
 class AgentConfig(Wire, forbid_unknown_fields=True):
     """How a session is set up: the command line's flags, as an object.
 
-    `mcp_servers` holds tables in the form of config.toml's. `time_limit` is in seconds.
+    `mcp_servers` holds tables in the form of config.toml's. `time_limit` is in seconds. `state_dir` marks the
+    workspace as a throwaway copy: the journal and caches go in that folder, and nothing is recorded for undo.
     """
 
     cwd: str | None = None
@@ -190,3 +191,4 @@ class AgentConfig(Wire, forbid_unknown_fields=True):
     tools: list[ClientToolSpec] = []
     instructions: str | None = None
     worktree: str | None = None
+    state_dir: str | None = None

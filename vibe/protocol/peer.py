@@ -62,19 +62,22 @@ class Peer:
         raise NotImplementedError
 
     async def call(self, method: Method[P, R], params: P) -> R:
+        return decode_params(await self.request(method.name, params), method.result)
+
+    async def request(self, method: str, params: Wire) -> Raw:
         if self.closed:
             raise VibeError("disconnected", "The connection is closed")
         request_id = next(self._ids)
         self._awaited[request_id] = asyncio.get_running_loop().create_future()
         try:
-            self.send(_encode({"jsonrpc": "2.0", "id": request_id, "method": method.name, "params": params}))
+            self.send(_encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
             response = await self._awaited[request_id]
         finally:
             del self._awaited[request_id]
         if error := response.error:
             name = next((name for name, code in ERROR_CODES.items() if code == error.code), "internal_error")
             raise VibeError(name, error.message, error.data if isinstance(error.data, dict) else None)
-        return decode_params(response.result, method.result)
+        return response.result
 
     def receive(self, line: bytes) -> None:
         try:
@@ -106,6 +109,10 @@ class Peer:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    async def finish_serving(self, seconds: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
 
     async def close(self) -> None:
         self.closed = True

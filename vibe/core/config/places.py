@@ -33,7 +33,7 @@ class Places:
     @property
     def project_state(self) -> Path:
         """A private folder for this project's state. Whoever first writes there creates it."""
-        return self.state_of(self.cwd)
+        return Path(self.options.state_dir) if self.options.state_dir else self.state_of(self.cwd)
 
     def state_of(self, folder: Path) -> Path:
         from hashlib import sha256

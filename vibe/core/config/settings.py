@@ -127,6 +127,8 @@ class Settings(Places):
 
     @property
     def sessions_dir(self) -> Path:
+        if self.options.state_dir:
+            return self.project_state / "sessions"
         chosen = self.config.session_logging.save_dir
         return self.expand(chosen) if chosen else self.home / "logs" / "session"
 

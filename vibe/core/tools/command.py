@@ -1,18 +1,15 @@
 """A started command, whose output is always being read, so that it never stalls on a full pipe."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
+from vibe.core.host import Running
 from vibe.core.tools.output import Capture
-
-if TYPE_CHECKING:
-    from vibe.core.sandbox.process import Process
 
 DRAIN_SECONDS = 0.1
 
 
 class Command:
-    def __init__(self, process: "Process") -> None:
+    def __init__(self, process: Running) -> None:
         self.process = process
         self.capture = Capture()
         self.exited = False

@@ -15,7 +15,7 @@ from vibe.app_server.work import begin
 from vibe.core.journal import Described, Rewind
 from vibe.protocol.content import text_of
 from vibe.protocol.entries import Effect, Message
-from vibe.protocol.errors import ERROR_CODES, VibeError
+from vibe.protocol.errors import VibeError
 from vibe.protocol.events import Compacted, Snapshot
 from vibe.protocol.methods import SessionParams
 from vibe.protocol.methods import session as api
@@ -134,7 +134,7 @@ async def rewind(server: Server, params: api.RewindParams) -> api.Rewound:
         write_summary(conversation)
         session.feed.emit(Snapshot(opened(session).state))
     else:
-        settings = server.settings_for(session.settings.options)
+        settings = await server.settings_to_run(session.settings.options)
         copy = Store.of(settings).copy(conversation, entries[:index])
         await session.close()
         session = attach(server, settings, copy, "fork")
@@ -148,5 +148,5 @@ async def _as_turn(session: Session, work: Work) -> Turn:
     await session.turns.finished()
     turn = session.conversation.turns[turn_id]
     if turn.error:
-        raise VibeError(next(name for name in ERROR_CODES if name == turn.error.code), turn.error.message)
+        raise VibeError.named(turn.error.code, turn.error.message)
     return turn

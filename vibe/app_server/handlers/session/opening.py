@@ -28,7 +28,9 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
     key = params.idempotency_key
     if known := key and next((one for one in server.sessions.values() if one.idempotency_key == key), None):
         return opened(known, params.history_limit)
-    settings = _settings(server, replace(params.agent_config, model=params.model or params.agent_config.model))
+    settings = await server.settings_to_run(
+        replace(params.agent_config, model=params.model or params.agent_config.model)
+    )
     info = replace(new_info(settings.cwd), title=params.title)
     session = attach(server, settings, Store.of(settings).create(info), "startup")
     session.idempotency_key = key
@@ -45,13 +47,13 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
 
 @handles(api.RESUME)
 async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
-    settings = _settings(server, params.agent_config)
+    settings = await server.settings_to_run(params.agent_config)
     store = Store.of(settings)
     folder = store.find(params.session_id)
     if folder.name in server.sessions:
         return opened(server.sessions[folder.name], params.history_limit)
     if params.agent_config.cwd is None and (info := info_of(folder)):
-        settings = _settings(server, replace(params.agent_config, cwd=info.cwd))
+        settings = await server.settings_to_run(replace(params.agent_config, cwd=info.cwd))
     session = attach(server, settings, store.open(folder.name), "resume")
     if damaged := session.conversation.journal.unreadable:
         session.warn(f"{session.conversation.journal.path}: damaged lines were passed over: {damaged[:10]}")
@@ -78,7 +80,7 @@ async def fork(server: Server, params: api.ForkParams) -> api.Forked:
             raise VibeError("not_found", "That entry or turn is not in the history")
         entries = entries[: wanted[-1] + 1]
     running = server.sessions.get(source.info.id)
-    settings = _settings(server, running.settings.options if running else AgentConfig(cwd=source.info.cwd))
+    settings = await server.settings_to_run(running.settings.options if running else AgentConfig(cwd=source.info.cwd))
     copy = Store.of(settings).copy(source, entries)
     if params.attach:
         return api.Forked(**asdict(opened(attach(server, settings, copy, "fork"))), source_session_id=source.info.id)
@@ -89,7 +91,7 @@ async def fork(server: Server, params: api.ForkParams) -> api.Forked:
 @handles(api.CLEAR)
 async def clear(server: Server, params: SessionParams) -> api.Opened:
     old = server.session(params.session_id)
-    settings = server.settings_for(old.settings.options)
+    settings = await server.settings_to_run(old.settings.options)
     await old.close("clear")
     new = attach(server, settings, Store.of(settings).create(new_info(settings.cwd)), "clear")
     view = opened(new)
@@ -143,14 +145,6 @@ def find_conversation(server: Server, session_id: str) -> Conversation:
     if session_id in server.sessions:
         return server.sessions[session_id].conversation
     return Conversation.read(Journal(saved(server).find(session_id)))
-
-
-def _settings(server: Server, options: AgentConfig) -> Settings:
-    settings = server.settings_for(options)
-    if settings.profile.agent_type == "subagent":
-        raise VibeError("config_error", f"{settings.profile.name!r} is a subagent's profile", {"agent": options.agent})
-    settings.api_key(settings.provider)
-    return settings
 
 
 def _is_wanted(entry: Entry, params: api.ForkParams) -> bool:
