@@ -14,7 +14,7 @@ _CONFINED = [
 ]
 _GAPS = {
     "landlock": [
-        "Protected files are put back after a change, not made read-only, and the history in .git is writable.",
+        "Protected files are put back after a change, not made read-only, and commands can write to .git.",
         "Beside a masked file, what a command creates can be read only by the next command.",
         "The names of processes and whether a file exists are visible, and file modes and times can be changed.",
         "Commands have $TMPDIR in place of /tmp, and no UDP or pseudo-terminal.",

@@ -1,22 +1,17 @@
 """The boundary of one conversation: from settings, the workspace and a call's access to a plan and an environment."""
 
-from __future__ import annotations
-
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from vibe.core.config.saving import make_private_dir
 from vibe.core.needs import Access
 from vibe.core.sandbox import environment, repository
 from vibe.core.sandbox.plan import Plan, Wish
+from vibe.core.sandbox.sandbox import COMMANDS, Sandbox
 from vibe.core.sandbox.toolchains import HOME_SECRETS, ROOT_SECRETS, Toolchains
 from vibe.core.workspace.git import git_dirs
 from vibe.core.workspace.workspace import Guarded
-
-if TYPE_CHECKING:
-    from vibe.core.sandbox.sandbox import Sandbox
 
 
 class Boundary:
@@ -30,7 +25,7 @@ class Boundary:
 
     def outside(self) -> Plan:
         """What holds outside the workspace with no grant. Working it out starts nothing."""
-        return Plan(self._defaults(self._caches / "commands"))
+        return Plan(self._defaults(self._caches / COMMANDS))
 
     def plan(self, access: Access, cache: str, guarded: Guarded) -> Plan:
         """May run git, so it belongs in a thread."""
@@ -48,11 +43,13 @@ class Boundary:
         wishes["granted read"] += [*workspace.roots, *workspace.shared, *access.read, self._git_settings.folder]
         wishes["granted write"] += [*access.write, self._sandbox.tmp]
         if access.git_writable:
-            nested = [path for path in guarded.protected if path.name == ".git" and path.is_dir()]
-            repositories = [*shown_git_dirs, *nested]
+            repositories = [*shown_git_dirs, *filter(repository.is_git_dir, guarded.protected)]
             wishes["granted write"] += [*repositories, *repository.tracked(workspace.git, guarded.protected)]
             wishes["protected"] += [file for folder in repositories for file in repository.control_files(folder)]
-        return Plan(wishes, self._toolchains.links)
+        # A hook or a server is given its own program, which may be a link or need its installation.
+        toolchains = self._toolchains if cache == COMMANDS else self._toolchains.including(access.read)
+        wishes["granted read"] += toolchains.paths - self._toolchains.paths
+        return Plan(wishes, toolchains.links)
 
     def variables(self, cache: str) -> dict[str, str]:
         variables = self._inherited | environment.cache_variables(self._caches / cache)
@@ -60,7 +57,10 @@ class Boundary:
 
     def _defaults(self, cache: Path) -> dict[Wish, list[Path | str]]:
         settings, config = self._settings, self._settings.config.sandbox
-        secrets = [*(settings.user_home / name for name in HOME_SECRETS), *(ROOT_SECRETS if os.getuid() == 0 else ())]
+        secrets = [
+            *(os.path.realpath(settings.user_home / name) for name in HOME_SECRETS),
+            *(ROOT_SECRETS if os.getuid() == 0 else ()),
+        ]
         return {
             "read": [*self._toolchains.paths],
             "hidden": [settings.home, os.path.realpath(settings.sessions_dir), "/run", *secrets],

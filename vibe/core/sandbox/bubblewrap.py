@@ -3,14 +3,14 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from vibe.core.sandbox import seccomp
 from vibe.core.sandbox.cell import Cell
 from vibe.core.sandbox.namespace import HELPER, Namespace
-from vibe.core.sandbox.plan import Mode, Plan
+from vibe.core.sandbox.plan import Mode
 
 _ISOLATION = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
 _ISOLATION += ["--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"]
@@ -35,19 +35,19 @@ class Bubblewrap(Cell):
     def holds(self, keeper: int) -> bool:
         return all(_in_force(keeper, path, mode) for path, mode in self.plan.rules.items())
 
-    async def mend(self, keeper: int, plan: Plan) -> bool:
+    async def mend(self, keeper: int, protected: Iterable[str]) -> bool:
         """When a guarded file is replaced from outside, as editors do, the kernel drops the mount that guarded it."""
-        guards = {path: plan.rules[path] for path in plan.having("protected", "uncovered", "hidden")}
+        guards: dict[str, Mode] = {path: "protected" for path in protected if self.plan.mode(path) == "write"}
+        guards |= {path: self.plan.rules[path] for path in self.plan.having("protected", "uncovered", "hidden")}
 
         def broken() -> list[str]:
             return [path for path, mode in guards.items() if not _in_force(keeper, path, mode) and os.path.exists(path)]
 
-        self.plan = plan
         if pairs := [side for path in broken() for side in (os.devnull if guards[path] == "hidden" else path, path)]:
             await asyncio.to_thread(
                 subprocess.run, [*HELPER, "mount", str(keeper), *pairs], capture_output=True, env={}
             )
-        return not (pairs and broken())
+        return not (pairs and broken() and os.path.exists(f"/proc/{keeper}/root"))
 
     def _mounts(self) -> list[str]:
         home, rules = str(self.site.home), self.plan.rules

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -47,8 +47,8 @@ class Cell:
         """Whether the plan is in force right now, with files as they are."""
         return True
 
-    async def mend(self, keeper: int, plan: Plan) -> bool:
-        """Brings a running process under a newer plan's guards. If that fails, it must be ended."""
+    async def mend(self, keeper: int, protected: Iterable[str]) -> bool:
+        """Renews a running process's guards, and protects more paths. If that fails, it must be ended."""
         return True
 
     def close(self) -> None:

@@ -34,7 +34,7 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
     if mode is None:
         if path.startswith(("/proc/", "/dev/")) or not os.path.exists(os.path.dirname(path) if refused else path):
             return None
-        if path.startswith("/tmp/") and not protects_parts:
+        if os.path.dirname(path) == "/tmp" and not protects_parts:
             return "This reduced sandbox cannot use /tmp. Temporary files go in $TMPDIR."
         return f"The sandbox hides {path}, which is outside the workspace. {_ASK}"
     if mode == "hidden":

@@ -35,10 +35,15 @@ class Family:
                 file.write(b"900")
         return keeper
 
-    def members(self) -> list[int]:
+    def is_gone(self) -> bool:
+        """Certain, and much cheaper than a search. False where it cannot be told."""
         with suppress(OSError), open(self._children, "rb", 0) as children:
-            if not children.read(1):
-                return []
+            return not children.read(1)
+        return False
+
+    def members(self) -> list[int]:
+        if self.is_gone():
+            return []
         if sys.platform == "linux":
             return [pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if self._includes(pid)]
         listed = subprocess.run(["/usr/bin/pgrep", "-g", str(self._leader)], capture_output=True).stdout

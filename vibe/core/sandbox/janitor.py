@@ -34,6 +34,7 @@ class Janitor:
         self.tmp.mkdir()
         self._prefix = 10**10 + int.from_bytes(os.urandom(5)) % (8 * 10**10)
         self._issued = 0
+        self._will = b"\n"
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", _SCRIPT, "vibe-janitor", str(self._prefix), scratch],
             stdin=subprocess.PIPE,
@@ -52,8 +53,11 @@ class Janitor:
     def bequeath(self, commands: Iterable[Iterable[str]]) -> None:
         """Replaces the commands that run if the agent dies."""
         assert self._shell.stdin
+        will = as_line("; ".join(" ".join(map(quote, words)) for words in commands))
         with suppress(BrokenPipeError, ValueError):
-            self._shell.stdin.write(as_line("; ".join(" ".join(map(quote, words)) for words in commands)))
+            if will != self._will:
+                self._shell.stdin.write(will)
+        self._will = will
 
     async def finish(self) -> None:
         assert self._shell.stdin

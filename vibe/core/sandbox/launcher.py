@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from vibe.core.needs import Access
-from vibe.core.sandbox import environment, hardlinks, selftest
+from vibe.core.sandbox import environment, selftest
 from vibe.core.sandbox.cell import Cell
 from vibe.core.sandbox.plan import Plan
 from vibe.core.sandbox.process import Process
+from vibe.core.sandbox.sandbox import COMMANDS, Sandbox
 from vibe.protocol.errors import VibeError
 
 if TYPE_CHECKING:
     from vibe.core.sandbox.network import Network
-    from vibe.core.sandbox.sandbox import Sandbox
     from vibe.core.workspace.workspace import Guarded
 
 _ATTEMPTS = 3
@@ -29,7 +28,7 @@ class Shape(Struct, frozen=True):
     """All that a sandbox is built from, besides the state of the workspace."""
 
     access: Access
-    cache: str = "commands"
+    cache: str = COMMANDS
 
 
 class Launch(Struct, eq=False):
@@ -56,16 +55,14 @@ class Launcher:
         self._last_plan: tuple[object, Plan] | None = None
 
     async def prepare(self, shape: Shape) -> None:
-        """A failure is left for the command that meets it."""
-        with suppress(VibeError):
-            if self._next:
-                wanted, building = prepared = self._next
-                await asyncio.wait([building])
-                fit = wanted == shape and not building.exception() and await self._is_current(building.result())
-                if fit or self._next is not prepared:
-                    return
-                await self.drop_prepared()
-            self._next = self._next or (shape, asyncio.create_task(self._build(shape)))
+        if prepared := self._next:
+            wanted, building = prepared
+            await asyncio.wait([building])
+            built = not building.cancelled() and not building.exception()
+            if (built and wanted == shape and await self._is_current(building.result())) or self._next is not prepared:
+                return
+            await self._drop_prepared()
+        self._next = self._next or (shape, asyncio.create_task(self._build(shape)))
 
     async def take(self, shape: Shape) -> Launch:
         """A process that waits for its command, behind a boundary that was confirmed just now."""
@@ -102,20 +99,20 @@ class Launcher:
                         sandbox.warn(f"{error.message}.")
             return self._networks[hosts]
 
-    async def basis(self) -> tuple[Guarded, object]:
+    async def _basis(self) -> tuple[Guarded, object]:
         workspace = self._sandbox.workspace
         return await workspace.guarded(), workspace.shared
 
-    async def plan(self, shape: Shape) -> tuple[object, Plan]:
+    async def _plan(self, shape: Shape) -> tuple[object, Plan]:
         async with self._planning:
-            guarded, _ = basis = await self.basis()
+            guarded, _ = basis = await self._basis()
             # With nothing granted, a plan depends on nothing else.
             if not (self._last_plan and self._last_plan[0] == (shape, basis) and shape.access == Access()):
                 plan = await asyncio.to_thread(self._sandbox.boundary.plan, shape.access, shape.cache, guarded)
                 self._last_plan = (shape, basis), plan
             return basis, self._last_plan[1]
 
-    async def drop_prepared(self) -> None:
+    async def _drop_prepared(self) -> None:
         if self._next:
             building, self._next = self._next[1], None
             building.cancel()
@@ -124,7 +121,7 @@ class Launcher:
                 await building.result().end()
 
     async def close(self) -> None:
-        await self.drop_prepared()
+        await self._drop_prepared()
         while self._networks:
             await self._networks.popitem()[1].close()
 
@@ -133,7 +130,7 @@ class Launcher:
             return False
         if not launch.shape.access.confined:
             return True
-        return launch.basis == await self.basis() and launch.cell.holds(launch.process.keeper_pid)
+        return launch.basis == await self._basis() and launch.cell.holds(launch.process.keeper_pid)
 
     async def _build(self, shape: Shape) -> Launch:
         try:
@@ -147,9 +144,7 @@ class Launcher:
         if shape.access.confined:
             network = await self.network(shape.access.hosts)
             await network.refresh()
-            basis, plan = await self.plan(shape)
-            if shape.access.workspace_writable:
-                await asyncio.shield(self._separating)
+            basis, plan = await self._plan(shape)
             cell = selftest.cell_class((await sandbox.tier()).name)(sandbox.site, plan, network)
             variables = sandbox.boundary.variables(shape.cache) | environment.proxy_variables(network.proxy_port)
         else:
@@ -162,15 +157,3 @@ class Launcher:
             await launch.end()
             raise
         return launch
-
-    @cached_property
-    def _separating(self) -> asyncio.Task[None]:
-        async def separate() -> None:
-            roots, state = self._sandbox.workspace.covered_roots, self._sandbox.settings.project_state
-            if count := await asyncio.to_thread(hardlinks.separate, roots, state):
-                self._sandbox.warn(
-                    f"{count} installed files were hard links into a package cache. "
-                    "They are copies now, so that commands cannot change that cache."
-                )
-
-        return asyncio.create_task(separate())

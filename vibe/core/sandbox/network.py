@@ -105,6 +105,10 @@ class Network:
     def forget_answers(self) -> None:
         self._answers = {need: answer for need, answer in self._answers.items() if not answer.done()}
 
+    def withdraw_questions(self) -> None:
+        while self._answers:
+            self._answers.popitem()[1].cancel()
+
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()

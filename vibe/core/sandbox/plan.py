@@ -23,15 +23,21 @@ _EFFECTS: dict[Wish, tuple[Mode, set[Mode | None]]] = {
 
 
 class Plan:
-    """The nearest rule at or above a path decides. Where there is none, the path is out of sight."""
+    """The nearest rule at or above a path decides. Where there is none, the path is out of sight.
+
+    Wishes for absent paths are dropped, and so are those that a link, planted since they were made, would redirect.
+    """
 
     def __init__(self, wishes: Mapping[Wish, Iterable[os.PathLike[str] | str]], links: Mapping[str, str] = {}) -> None:
         # Outer paths come first.
         self.rules: dict[str, Mode] = {}
         asked = [(os.fspath(path), effect) for wish, effect in _EFFECTS.items() for path in wishes.get(wish, ())]
         for path, (mode, replaced) in sorted(asked, key=lambda item: len(item[0])):
-            if self.mode(path) in replaced and os.path.exists(path) and not os.path.islink(path):
-                self.rules[path] = mode
+            if self.mode(path) in replaced and os.path.exists(path) and os.path.realpath(path) == path:
+                self.rules.pop(path, None)
+                # A lifted guard leaves no rule, since a mount there would stop the file from being replaced.
+                if self.mode(path) != mode:
+                    self.rules[path] = mode
         # The symbolic links by which programs know some of those paths.
         self.links = {link: target for link, target in links.items() if self.mode(link) is None}
 

@@ -58,7 +58,7 @@ class Process:
 
     def kill(self) -> None:
         """Ends the command and all that it started."""
-        if self.keeper.returncode is None:
+        if self.keeper.returncode is None and not (self.exited and self.family.is_gone()):
             self.family.kill()
 
     def lingering(self) -> list[str]:
@@ -106,8 +106,9 @@ class Process:
 
     async def end(self) -> None:
         """Kills what is left and frees what the process holds. Output that was not read yet stays readable."""
-        self.kill()
-        self.keeper.wait()
+        if self.keeper.returncode is None:
+            self.family.kill()
+            self.keeper.wait()
         if self._exit:
             await asyncio.wait([self._exit])
         else:

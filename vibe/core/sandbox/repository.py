@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
-from vibe.core.workspace.git import Git, find_checkout, split
+from vibe.core.workspace.git import Git, find_checkout, git_dirs, split
 from vibe.core.workspace.names import DEPENDENCY_FOLDERS
+from vibe.core.workspace.workspace import Workspace
 
 _CONTROL = ("config", "hooks", "commondir", "gitdir", "config.worktree", "objects/info/alternates")
 _PASSED_IN = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|pull\.(rebase|ff)|filter\.lfs\..*)$"
@@ -41,9 +43,32 @@ def tracked(git: Git, paths: Iterable[Path]) -> set[Path]:
     }
 
 
-def risky_settings(git: Git, config: Path) -> list[str]:
-    keys = split(git.run("/", "config", "--file", str(config), "-z", "--name-only", "--list"))
-    return [key for key in dict.fromkeys(keys) if not re.fullmatch(_HARMLESS, key)]
+def disarm(workspace: Workspace, entry: Path, set_aside: Callable[[Path], None]) -> None:
+    """A new `.git` may stay, without what would make the user's own git run something."""
+    if not is_git_dir(entry):
+        folders, known = git_dirs(entry.parent), workspace.git_dirs
+        if entry.is_symlink() or not (folders and all(any(map(folder.is_relative_to, known)) for folder in folders)):
+            set_aside(entry)
+        return
+    for file in filter(os.path.lexists, control_files(entry)):
+        if file.is_symlink() or file.name not in ("hooks", "config"):
+            set_aside(file)
+        elif file.is_dir():
+            for hook in [hook for hook in file.iterdir() if hook.suffix != ".sample"]:
+                set_aside(hook)
+        else:
+            configure = partial(workspace.git.run, "/", "config", "--file", str(file))
+            keys = set(split(configure("-z", "--name-only", "--list")))
+            if risky := [key for key in keys if not re.fullmatch(_HARMLESS, key)]:
+                content = file.read_bytes()
+                set_aside(file)
+                file.write_bytes(content)
+                for key in risky:
+                    configure("--unset-all", key)
+
+
+def is_git_dir(path: Path) -> bool:
+    return path.name == ".git" and path.is_dir() and not path.is_symlink()
 
 
 def surroundings(git: Git, root: Path, home: Path) -> tuple[Path, list[Path]] | None:

@@ -1,29 +1,24 @@
 """Runs commands, and looks after them for as long as any part of them lives."""
 
-from __future__ import annotations
-
 import asyncio
-import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from msgspec.structs import replace
 
 from vibe.core.needs import Access
-from vibe.core.sandbox import environment, scripts, selftest
+from vibe.core.sandbox import environment, hardlinks, scripts, selftest
 from vibe.core.sandbox.denials import explain
 from vibe.core.sandbox.family import private_bytes
 from vibe.core.sandbox.launcher import Launch, Launcher, Shape
 from vibe.core.sandbox.process import Process
+from vibe.core.sandbox.sandbox import COMMANDS, Sandbox
 from vibe.core.sandbox.tier import Tier
 from vibe.core.sandbox.watchman import Watchman
-
-if TYPE_CHECKING:
-    from vibe.core.sandbox.sandbox import Sandbox
 
 _PATROL_EVERY_S = 0.5
 # Clearing up after a command waits until the next request to the model is on its way.
@@ -34,8 +29,7 @@ class Runner:
     def __init__(self, sandbox: Sandbox, tier: Tier) -> None:
         self.launcher = Launcher(sandbox, self._report_network)
         protects_parts = not tier.confines or selftest.cell_class(tier.name).protects_parts
-        vault = sandbox.settings.project_state / "set-aside"
-        self.watchman = Watchman(sandbox.workspace, vault, protects_parts, self._report_files)
+        self.watchman = Watchman(sandbox, protects_parts, self._report_files)
         self._sandbox = sandbox
         self._confines = tier.confines
         self._likely = Shape(Access(confined=tier.confines, workspace_writable=sandbox.settings.profile.mode != "plan"))
@@ -55,12 +49,13 @@ class Runner:
         sandbox, access = self._sandbox, shape.access
         settings, confined = sandbox.settings, self._confines and access.confined
         names = (*access.env, *settings.config.sandbox.allow_env, *settings.options.allow_env)
-        variables = {**(sandbox.exported if confined else {}), **environment.granted(settings.variables, names), **env}
+        for_model = confined and shape.cache == COMMANDS
+        variables = {**(sandbox.exported if for_model else {}), **environment.granted(settings.variables, names), **env}
         order = scripts.order(command, cwd, variables, stdin=stdin, merge_stderr=merge)
-        if confined and "PATH" not in env:
+        if for_model and "PATH" not in env:
             order = scripts.path_suffix(sandbox.appended_path) + order
         shape = replace(shape, access=replace(access, env=frozenset())) if confined else Shape(Access(confined=False))
-        if confined and merge and not access.git_writable:
+        if for_model and merge and not access.git_writable:
             self._likely = shape
         await self._inspect()
         launch = await self.launcher.take(shape)
@@ -72,8 +67,10 @@ class Runner:
                 process.explain = partial(
                     explain, launch.cell.plan, cwd, settings.user_home, launch.cell.protects_parts
                 )
-            if watched and self._confines and (access.workspace_writable or access.write):
-                await self.watchman.enter(process, access)
+            if confined and (access.workspace_writable or access.write):
+                await asyncio.shield(self._separating)
+                if watched:
+                    await self.watchman.enter(process, access)
             self._live.append(launch)
             self._bequeath()
             await process.run(order, stdin, partial(self._afterwards, process))
@@ -93,11 +90,11 @@ class Runner:
                 await self._retire(self._live[-1])
         for process in self._finished:
             process.close_streams()
+        self.watchman.close()
         await self.launcher.close()
 
     async def _afterwards(self, process: Process) -> None:
-        alone = self._confines and not process.family.members()
-        await self.watchman.review(leaving=process if alone else None)
+        await self.watchman.review(leaving=process if process.family.is_gone() else None)
         self._bequeath()
         self._exited.set()
 
@@ -124,6 +121,7 @@ class Runner:
                         launch.process.kill()
                 elif tidy and launch not in living and launch.process.exited:
                     await self._retire(launch)
+            self._bequeath()
 
     def _excess(self, members: list[int]) -> str | None:
         config = self._sandbox.settings.config.sandbox
@@ -134,25 +132,37 @@ class Runner:
         return None
 
     async def _decay(self, launch: Launch) -> str | None:
-        keeper = launch.process.keeper_pid
-        if launch.basis == await self.launcher.basis() and launch.cell.holds(keeper):
-            return None
-        launch.basis, plan = await self.launcher.plan(launch.shape)
-        if await launch.cell.mend(keeper, plan) or not os.path.exists(f"/proc/{keeper}/root"):
+        access = launch.shape.access
+        protected = () if access.git_writable or access.write else map(str, self.watchman.settled)
+        if await launch.cell.mend(launch.process.keeper_pid, protected):
             return None
         return "a file that it must not touch was replaced and could not be guarded again"
+
+    @cached_property
+    def _separating(self) -> asyncio.Task[None]:
+        async def separate() -> None:
+            roots, state = self._sandbox.workspace.covered_roots, self._sandbox.settings.project_state
+            if count := await asyncio.to_thread(hardlinks.separate, roots, state):
+                self._sandbox.warn(
+                    f"{count} installed files were hard links into a package cache. "
+                    "They are copies now, so that commands cannot change that cache."
+                )
+
+        return asyncio.create_task(separate())
 
     async def _retire(self, launch: Launch) -> None:
         await launch.end()
         await self.watchman.review(leaving=launch.process)
         if launch in self._live:
             self._live.remove(launch)
+        if launch.cell.network and all(other.cell.network is not launch.cell.network for other in self._live):
+            launch.cell.network.withdraw_questions()
         self._finished.add(launch.process)
         self._bequeath()
 
     def _bequeath(self) -> None:
-        groups = [f"-{launch.process.keeper.pid}" for launch in self._live]
-        self._sandbox.janitor.bequeath([["kill", "-9", *groups], *self.watchman.last_will()] if groups else [])
+        groups = [f"-{launch.process.keeper.pid}" for launch in self._live if sys.platform != "linux"]
+        self._sandbox.janitor.bequeath([*(["kill", "-9", group] for group in groups), *self.watchman.last_will()])
 
     def _report_network(self, hosts: frozenset[str], text: str) -> None:
         for launch in self._live:

@@ -9,7 +9,7 @@ import asyncio
 import os
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 # Before the first command, a reply that needs none is given time to end the run. Later, only the request is.
 _FIRST_PREPARATION_AFTER_S, _PREPARATION_AFTER_S = 0.3, 0.003
+# The package cache of the model's own commands.
+COMMANDS = "commands"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
@@ -106,7 +108,7 @@ class Sandbox:
         return own or self._outside.mode(str(path)) == "write"
 
     def export(self, variables: Mapping[str, str], path: Sequence[Path] = ()) -> None:
-        """Sets variables for later confined processes, and appends folders to their PATH."""
+        """Sets variables for the model's later confined commands, and appends folders to their PATH."""
         self.exported |= {name: value for name, value in variables.items() if name.isascii() and name.isidentifier()}
         self.appended_path += [folder for folder in path if folder not in self.appended_path]
 
@@ -120,7 +122,9 @@ class Sandbox:
 
         async def later() -> None:
             await asyncio.sleep(_PREPARATION_AFTER_S if self._runner else _FIRST_PREPARATION_AFTER_S)
-            await self._running().prepare()
+            # A failure is left for the command that meets it.
+            with suppress(VibeError, OSError):
+                await self._running().prepare()
 
         if not self._closed and (self._preparing is None or self._preparing.done() or not self._runner):
             self._stop_waiting()
@@ -135,7 +139,7 @@ class Sandbox:
         env: Mapping[str, str] = {},
         stdin: bool = False,
         merge_stderr: bool = False,
-        cache: str = "commands",
+        cache: str = COMMANDS,
         server: bool = False,
     ) -> Process:
         """`cache` names one of the project's package caches. A process that holds secrets should have its own.
@@ -153,7 +157,7 @@ class Sandbox:
         env: Mapping[str, str] = {},
         stdin: bool = False,
         merge_stderr: bool = False,
-        cache: str = "commands",
+        cache: str = COMMANDS,
     ) -> Process:
         return await self._run(command, access, cwd, env, stdin, merge_stderr, cache, True)
 
@@ -174,8 +178,7 @@ class Sandbox:
             await (await self._running().launcher.network(frozenset())).open_port(port)
 
     async def close(self) -> None:
-        self._stop_waiting()
-        if self._preparing and self._runner:
+        if self._preparing and self._preparing.cancel() and self._runner:
             await asyncio.wait([self._preparing])
         if self._runner and not self._closed:
             await self._runner.close()

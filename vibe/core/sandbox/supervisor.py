@@ -21,6 +21,7 @@ from vibe.core.sandbox.listeners import listeners
 from vibe.core.sandbox.network import Network
 from vibe.core.sandbox.plan import Plan
 from vibe.core.sandbox.process import readable
+from vibe.protocol.errors import VibeError
 
 _RECEIVE, _ANSWER, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _REPLACE, _AND_ANSWER = 1, 2
@@ -81,7 +82,7 @@ class Supervisor(Network):
                 with _on_loopback(call.arguments[0] & 0xFFFF) as made:
                     self._inside.add(os.fstat(made.fileno()).st_ino)
                     call.hand_over(made, call.arguments[1], _AND_ANSWER)
-        except (OSError, ValueError, OverflowError, struct.error) as error:
+        except (OSError, ValueError, OverflowError, struct.error, VibeError) as error:
             call.answer(getattr(error, "errno", None) or errno.EINVAL)
 
     async def _connect(self, call: Call, plan: Plan) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 from vibe.core.workspace.names import is_under
@@ -49,6 +50,17 @@ class Toolchains:
                         self._add_program(target)
         for root in self._roots:
             self._add_interpreters(Path(root))
+
+    def including(self, paths: Iterable[Path]) -> "Toolchains":
+        wider = copy(self)
+        wider.paths, wider.links = set(self.paths), dict(self.links)
+        for path in paths:
+            if not self._in_project(str(path)) and path.exists():
+                if path.is_file():
+                    wider._add_program(str(path))
+                    wider._add_program(wider._follow(str(path)))
+                wider._add(path)
+        return wider
 
     def _add_interpreters(self, root: Path) -> None:
         # Commands can write these links, so they reveal nothing but what is plainly a Python installation.

@@ -1,11 +1,12 @@
 """Guards what no mount can: protected names that do not exist yet, links, and git's control files.
 
 A mount over an absent path would create it for the user to see. So these are compared while commands run and when
-they end. Nothing is destroyed, since a change may have been the user's: it is moved to a folder of the project's state.
+they end. Nothing is destroyed, since a change may have been the user's: it is moved to the project's state.
 """
 
 import asyncio
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,10 +15,11 @@ from pathlib import Path
 from vibe.core.config.saving import make_private_dir
 from vibe.core.needs import Access
 from vibe.core.sandbox import repository
+from vibe.core.sandbox.safeguards import History, SecretNames
+from vibe.core.sandbox.sandbox import Sandbox
 from vibe.core.sandbox.seal import Seal
-from vibe.core.workspace.git import find_checkout, git_dirs
 from vibe.core.workspace.names import PROTECTED
-from vibe.core.workspace.workspace import Guarded, Workspace
+from vibe.core.workspace.workspace import Guarded
 
 _APPROVAL_LASTS_S = 10
 
@@ -25,175 +27,177 @@ _APPROVAL_LASTS_S = 10
 class Watchman:
     """`protects_parts` is False under a back end that leaves every protected file to be compared."""
 
-    def __init__(self, workspace: Workspace, vault: Path, protects_parts: bool, report: Callable[[str], None]) -> None:
-        self._workspace = workspace
-        self._vault = vault
+    def __init__(self, sandbox: Sandbox, protects_parts: bool, report: Callable[[str], None]) -> None:
+        self._sandbox = sandbox
+        self._workspace = sandbox.workspace
+        self._vault = sandbox.settings.project_state / "set-aside"
         self._protects_parts = protects_parts
         self._report = report
-        # The access of each process that has run since the last review.
+        self._lock = asyncio.Lock()
         self._watched: dict[object, Access] = {}
         self._approved: dict[Path, float] = {}
-        self._lock = asyncio.Lock()
-        self._guarded = Guarded()
+        # Each protected path, with the inodes of its folder and of itself.
         self._known: dict[Path, tuple[int, int]] = {}
         self._absent: list[Path] = []
+        # Each `.git` that appeared on this watch. A clone may still be filling it.
+        self._young: set[Path] = set()
         self._seal: Seal | None = None
+        self._secrets = SecretNames(())
+        self._histories: dict[Path, History] = {}
+
+    @property
+    def settled(self) -> list[Path]:
+        """The protected paths that no running command may still be making."""
+        return [path for path in self._known if not self._is_young(path) and path.resolve() == path]
 
     def accept(self, path: Path) -> None:
-        if self._watched:
+        if self._watched and self._workspace.is_protected(path):
             self._approved[path] = time.monotonic() + _APPROVAL_LASTS_S
 
     async def enter(self, process: object, access: Access) -> None:
         async with self._lock:
-            if self._watched:
-                await self._review()
+            up_to_date = not self._watched or await self._review(last=False)
             self._watched[process] = access
-            self._take_stock(await self._workspace.guarded())
+            if up_to_date:
+                await self._take_stock()
 
     async def review(self, leaving: object = None) -> None:
         async with self._lock:
-            if self._watched:
-                await self._review()
-                self._watched.pop(leaving, None)
-            if self._watched:
-                self._take_stock(await self._workspace.guarded())
+            if not self._watched:
+                return
+            up_to_date = await self._review(last=self._watched.keys() == {leaving})
+            self._watched.pop(leaving, None)
+            if not self._watched:
+                self._young.clear()
+                self._approved.clear()
+            elif up_to_date:
+                await self._take_stock()
 
     def last_will(self) -> list[list[str]]:
         """Commands that move away what is planted in a root, for when the agent is killed before it can look."""
-        if not self._watched:
+        if not self._watched or self._git_is_writable:
             return []
         vault = str(self._vault / f"killed-{os.getpid()}")
         names = [str(path) for path in self._absent if path.name != ".git" and not self._is_lifted(path)]
-        return [["mkdir", "-pm", "700", vault], ["mv", "-f", *names, vault], ["rmdir", vault]]
+        return [["mkdir", "-p", vault], ["mv", "--", *names, vault], ["rmdir", vault]]
 
-    def _take_stock(self, guarded: Guarded) -> None:
-        self._guarded = guarded
+    def close(self) -> None:
+        self._secrets.close()
+        for history in self._histories.values():
+            history.close()
+
+    async def _take_stock(self) -> None:
+        guarded = await self._workspace.guarded()
         self._known = {path: _identity(path) for path in guarded.protected | guarded.links}
         names = (root / name for root in self._workspace.covered_roots for name in PROTECTED)
         self._absent = [path for path in names if not os.path.lexists(path)]
-        sealed = list(guarded.links)
-        if self._git_is_writable or not self._protects_parts:
-            repositories = {*self._workspace.git_dirs, *filter(_is_git_dir, guarded.protected)}
-            sealed += [file for folder in repositories for file in repository.control_files(folder)]
-            if not self._protects_parts:
-                home = self._vault.parents[2]
-                sealed += [path for path in guarded.protected - repositories if path != home]
-        self._seal = Seal(sealed) if sealed else None
+        self._seal = None
+        if guarded.links or self._git_is_writable or not self._protects_parts:
+            await asyncio.to_thread(self._make_copies, guarded)
 
-    async def _review(self) -> None:
+    def _make_copies(self, guarded: Guarded) -> None:
+        sealed = set(guarded.links)
+        repositories = {*self._workspace.git_dirs, *filter(repository.is_git_dir, guarded.protected)}
+        if self._git_is_writable or not self._protects_parts:
+            sealed.update(*map(repository.control_files, repositories))
+        if not self._protects_parts:
+            sealed |= guarded.protected - repositories - {self._sandbox.settings.home}
+            self._secrets.close()
+            self._secrets = SecretNames(guarded.masked)
+            for folder in filter(self._workspace.contains, self._workspace.git_dirs):
+                with suppress(OSError):
+                    if folder not in self._histories:
+                        mirror = self._sandbox.tmp.parent / f"history-{len(self._histories)}"
+                        self._histories[folder] = History(folder, mirror)
+                    self._histories[folder].update()
+        self._seal = Seal(path for path in sealed if not self._is_young(path))
+
+    async def _review(self, last: bool) -> bool:
+        """Returns False if it has to wait, as git is halfway through changing the work tree."""
         guarded = await self._workspace.guarded()
         present = guarded.protected | guarded.links | set(filter(os.path.lexists, self._absent))
         new = [path for path in present if self._is_new(path) and not self._is_lifted(path)]
-        if new or self._seal:
-            try:
-                findings = await asyncio.to_thread(self._put_right, new)
-            except OSError as error:
-                findings = [f"The sandbox could not put a protected file back: {error}."]
-            for finding in findings:
-                self._report(finding)
+        if not (new or self._seal or self._young):
+            return True
+        if not last and any((folder / "index.lock").exists() for folder in self._workspace.git_dirs):
+            return False
+        try:
+            finding = await asyncio.to_thread(self._put_right, new)
+        except OSError as error:
+            finding = f"The sandbox could not put a protected file back: {error}."
+        if finding:
+            self._report(finding)
+        return True
 
-    def _put_right(self, new: list[Path]) -> list[str]:
+    def _put_right(self, new: list[Path]) -> str | None:
         vault = self._vault / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         taken: list[Path] = []
 
         def set_aside(path: Path) -> None:
-            import shutil
-
             make_private_dir((kept := vault / path.relative_to("/")).parent)
             shutil.move(path, kept)
             taken.append(path)
 
-        restored = self._seal.restore(self._is_exempt, set_aside) if self._seal else []
+        restored = self._secrets.restore(set_aside)
+        for folder, history in self._histories.items():
+            restored += [] if self._is_lifted(folder) else history.restore(set_aside)
+        restored += self._seal.restore(self._is_exempt, set_aside) if self._seal else []
+        self._young |= {path for path in new if path.name == ".git" and not path.is_symlink()}
+        for entry in filter(os.path.lexists, self._young):
+            repository.disarm(self._workspace, entry, set_aside)
         # A link makes its target protected too. It is the link that must go.
         targets = {path.resolve() for path in new if path.is_symlink()}
-        for path in new:
-            if not os.path.lexists(path) or path in restored or (path in targets and path.name not in PROTECTED):
-                continue
-            if path.name == ".git" and not path.is_symlink():
-                self._disarm(path, set_aside)
-            elif not self._came_from_git(path):
+        for path in filter(os.path.lexists, new):
+            spared = path in restored or self._is_young(path) or (path in targets and path.name not in PROTECTED)
+            if not spared and not self._came_from_git(path):
                 set_aside(path)
         if not (changed := list(dict.fromkeys([*restored, *taken]))):
-            return []
+            return None
         listed = ", ".join(os.path.relpath(path, self._workspace.cwd) for path in changed[:10])
-        kept = f" The new content is kept in {vault}." if taken else ""
-        return [f"Protected files were changed while a command ran, and the sandbox put them back: {listed}.{kept}"]
+        kept = f" What was written is kept in {vault}." if taken else ""
+        return f"Protected files changed while a command ran, and the sandbox took that back: {listed}.{kept}"
 
-    def _disarm(self, entry: Path, set_aside: Callable[[Path], None]) -> None:
-        """A new repository may stay, without what would make the user's own git run something."""
-        if not entry.is_dir():
-            known = self._workspace.git_dirs
-            folders = git_dirs(entry.parent)
-            if not (folders and all(any(map(folder.is_relative_to, known)) for folder in folders)):
-                set_aside(entry)
-            return
-        for file in filter(os.path.lexists, repository.control_files(entry)):
-            if file.name == "hooks" and file.is_dir() and not file.is_symlink():
-                for hook in [hook for hook in file.iterdir() if hook.suffix != ".sample"]:
-                    set_aside(hook)
-            elif file.name != "config" or file.is_symlink():
-                set_aside(file)
-            elif risky := repository.risky_settings(self._workspace.git, file):
-                content = file.read_bytes()
-                set_aside(file)
-                file.write_bytes(content)
-                for key in risky:
-                    self._workspace.git.run("/", "config", "--file", str(file), "--unset-all", key)
+    def _is_young(self, path: Path) -> bool:
+        """What a nested clone brings is part of it. A new repository in a root vouches for nothing."""
+        roots = self._workspace.roots
+        return any(path.is_relative_to(entry if entry.parent in roots else entry.parent) for entry in self._young)
 
     def _came_from_git(self, path: Path) -> bool:
-        """By a switch, the user's own pull or a clone, as far as commands could not have staged it themselves."""
-        checkout = find_checkout(path.parent)
-        if checkout is None:
+        """By a switch or by the user's own pull, where commands could not have staged it themselves."""
+        if any(path.is_relative_to(entry.parent) for entry in self._young):
             return False
-        if checkout / ".git" in self._known or not self._workspace.contains(checkout):
-            trusted = self._git_is_writable or self._protects_parts
-        else:
-            trusted = checkout not in self._workspace.roots
-        return trusted and bool(repository.tracked(self._workspace.git, [path]))
+        return (self._git_is_writable or self._protects_parts) and bool(repository.tracked(self._workspace.git, [path]))
 
     def _is_new(self, path: Path) -> bool:
         parent, own = _identity(path)
         if path in self._known:
             # In the same folder a mount or the seal guards it. But its folder may have been swapped for another.
             return parent != self._known[path][0] and own != self._known[path][1]
-        moved = (old for old, (_, inode) in self._known.items() if inode == own and old.name == path.name)
-        return not any(moved) and not self._was_there(path)
-
-    def _was_there(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, self._known))
+        was_moved = any(inode == own and old.name == path.name for old, (_, inode) in self._known.items())
+        return not was_moved and not any(map(path.is_relative_to, self._known))
 
     def _is_exempt(self, path: Path) -> bool:
         if self._is_lifted(path):
             return True
-        if not self._git_is_writable or ".git" in path.parts:
+        if not self._git_is_writable or any(map(path.is_relative_to, self._workspace.git_dirs)) or ".git" in path.parts:
             return False
         # A switch may also remove a tracked file, which git then no longer lists.
-        return not os.path.lexists(path) or bool(repository.tracked(self._workspace.git, [path]))
+        return not os.path.lexists(path) or self._came_from_git(path)
 
     def _is_lifted(self, path: Path) -> bool:
+        """A granted folder does not lift the protected names in it."""
         now = time.monotonic()
+        granted = [path for access in self._watched.values() for path in access.write]
         approved = [file for file, until in self._approved.items() if until > now]
-        if any(file.is_relative_to(path) for file in approved):
-            return True
-        accesses = self._watched.values()
-        named = [granted for access in accesses for granted in access.write if self._is_guard(granted)]
-        return not all(access.confined for access in accesses) or _related(path, named)
-
-    def _is_guard(self, granted: Path) -> bool:
-        """Granting a folder does not grant the protected names in it."""
-        return granted not in self._workspace.roots and self._workspace.is_protected(granted)
+        return _is_related(path, [*approved, *filter(self._workspace.is_protected, granted)])
 
     @property
     def _git_is_writable(self) -> bool:
         return any(access.git_writable for access in self._watched.values())
 
 
-def _related(path: Path, others: Iterable[Path]) -> bool:
+def _is_related(path: Path, others: Iterable[Path]) -> bool:
     return any(path.is_relative_to(other) or other.is_relative_to(path) for other in others)
-
-
-def _is_git_dir(path: Path) -> bool:
-    return path.name == ".git" and path.is_dir()
 
 
 def _identity(path: Path) -> tuple[int, int]:
