@@ -1,0 +1,1 @@
+"""`vibe-acp`: the app server's client, translated into the Agent Client Protocol."""
