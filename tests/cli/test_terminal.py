@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import signal
 import subprocess
 
 import pytest
@@ -76,12 +75,23 @@ def test_the_draft_can_be_written_in_an_editor(terminal, environ):
     app.sees("│ begun and more")
 
 
+def test_bytes_that_are_no_text_do_not_cost_the_draft(terminal):
+    app = terminal()
+    app.sees(READY)
+    app.write("kept")
+    app.sees("│ kept")
+    app.write("\udcfc")
+    app.until(lambda: b"\a" in app.output)
+    app.write(" and more")
+    app.sees("│ kept and more")
+
+
 def test_a_lost_terminal_ends_the_app_and_its_commands(terminal, model, work):
     model.play(bash("echo up-$((1+1)); while sleep 0.05; do echo >> beats; done"))
     app = terminal("--auto-approve", "go")
     app.sees("up-2")
     app.until((work / "beats").exists)
-    app.process.send_signal(signal.SIGHUP)
+    app.hang_up()
     app.wait()
     size = (work / "beats").stat().st_size
     app.pause(0.3)
@@ -120,10 +130,12 @@ def test_after_resizes_the_scrollback_holds_each_line_once(model, work, environ,
         for columns in (50, 140, 70, 100):
             tmux("resize-window", "-x", str(columns), "-y", "30")
             wait_until(lambda columns=columns: f"╭{'─' * (columns - 2)}╮" in history())
-        for _ in range(2):
+        # Going back makes tmux forget one line's wrap, so the second time only the numbers are compared.
+        for length in (None, len("numbered 000")):
             tmux("send-keys", "C-s")
             printed = wait_until(lambda: "Press Enter" in (text := history()) and text)
-            assert [line.rstrip() for line in printed.splitlines() if "numbered" in line] == lines
+            found = [line.rstrip()[:length] for line in printed.splitlines() if "numbered" in line]
+            assert found == [line[:length] for line in lines]
             tmux("send-keys", "Enter")
             wait_until(lambda: READY in history())
     finally:

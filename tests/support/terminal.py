@@ -49,12 +49,16 @@ class Terminal:
         self.wait()
         os.close(self._end)
 
+    def hang_up(self):
+        os.close(self._end)
+        self._end = os.open(os.devnull, os.O_RDONLY)
+
     def resize(self, columns, rows):
         self._emulator.resize(rows, columns)
         fcntl.ioctl(self._end, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
 
     def write(self, text):
-        data = text.encode()
+        data = text.encode(errors="surrogateescape")
         while data:
             data = data[os.write(self._end, data[:1024]) :]
             self.read(0)
@@ -63,8 +67,8 @@ class Terminal:
         """Takes what comes within `seconds`, and says whether anything did."""
         with contextlib.suppress(OSError):
             if select.select([self._end], [], [], seconds)[0]:
-                self.output += os.read(self._end, 1 << 16)
-                return True
+                self.output += (data := os.read(self._end, 1 << 16))
+                return bool(data)
         return False
 
     def pause(self, seconds):

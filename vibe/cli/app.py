@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -60,7 +61,7 @@ class VibeApp(Surface, inherit_bindings=False):
         self._opening = ["/resume"] * pick + [prompt] * bool(prompt.strip())
 
     def compose(self) -> ComposeResult:
-        yield from (self.transcript, self.activity, self.composer, self.composer.completer, self.status)
+        yield from (self.transcript, self.activity, self.composer.completer, self.composer, self.status)
 
     def on_mount(self) -> None:
         self.catch_up()
@@ -79,8 +80,10 @@ class VibeApp(Surface, inherit_bindings=False):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(tick):
                     await self.chat.changed.wait()
+            started = time.thread_time()
             self.catch_up()
-            await asyncio.sleep(FRAME)
+            # A block that has grown dear to lay out is drawn less often, which leaves time for keys.
+            await asyncio.sleep(max(FRAME, 4 * (time.thread_time() - started)))
 
     def catch_up(self) -> None:
         chat = self.chat

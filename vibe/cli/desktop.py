@@ -1,4 +1,4 @@
-"""The world around the app: the clipboard, the user's editor and the terminal's own scrollback."""
+"""The world around the app: the clipboard, the browser, the user's editor and the terminal's own scrollback."""
 
 import asyncio
 import base64
@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 import tempfile
+import webbrowser
 from asyncio.subprocess import DEVNULL, PIPE
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,6 +70,13 @@ async def paste_image(app: "VibeApp", _: str) -> None:
             app.composer.attach(Attachment(source, "image/png", "clipboard.png"))
             return
     app.status.flash("No image found. Reading one takes wl-paste, xclip or pngpaste; or use @path", "warn")
+
+
+async def open_link(url: str) -> None:
+    """Only on a desktop: elsewhere a text browser would take over the terminal."""
+    on_desktop = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+    if on_desktop and "SSH_CONNECTION" not in os.environ and url.startswith(("https://", "http://")):
+        await asyncio.to_thread(webbrowser.open, url)
 
 
 async def edit_draft(app: "VibeApp", _: str) -> None:

@@ -46,6 +46,16 @@ class Driver(LinuxDriver):
         if self._active:
             super().write(data)
 
+    def run_input_thread(self) -> None:
+        try:
+            super().run_input_thread()
+        except UnicodeDecodeError:
+            # Bytes in another encoding cost what was read with them, and not the whole draft.
+            self.send_message(events.Callback(self._app.bell))
+            self.run_input_thread()
+        except OSError:
+            self.send_message(events.Callback(self._app.exit))
+
     def send_message(self, message: Message) -> None:
         self._loop.call_soon_threadsafe(self._sort, message)
 

@@ -28,14 +28,18 @@ class Keys:
 
         # Keys, what /help says of them, and their action. One that returns an awaitable runs beside the screen.
         self.table: list[tuple[str, str, Action]] = [
-            ("enter", "Send, or queue while the agent works. When empty, send the queue now", self._enter),
+            ("enter", "Send or queue. When empty, send the queue now", self._enter),
             ("ctrl+enter", "Send into the running turn", self._steer),
-            ("ctrl+j shift+enter alt+enter", "New line, as does \\ before enter", lambda: app.composer.type("\n")),
-            ("escape", "Stop the agent. Twice: clear the draft or, when empty, rewind", self._escape),
-            ("ctrl+c", "Clear the draft, take back a queued message, stop. Twice: quit", self._cancel),
+            (
+                "ctrl+j shift+enter alt+enter",
+                "New line. So are shift+enter, and \\ then enter",
+                lambda: app.composer.type("\n"),
+            ),
+            ("escape", "Stop the agent. Twice: clear the draft, or rewind", self._escape),
+            ("ctrl+c", "Clear the draft, unqueue or stop. Twice: quit", self._cancel),
             ("ctrl+d", "Twice: quit", self._end_of_input),
             ("shift+tab", "Next profile, never one that approves everything", self._next_profile),
-            ("ctrl+o", "Open or close tool output and reasoning. A click does one", transcript.toggle_details),
+            ("ctrl+o", "Fold or unfold output and reasoning, as a click does", transcript.toggle_details),
             ("ctrl+t", "Show or hide the todo list", self._toggle_todos),
             ("ctrl+f", "Search the conversation", command("/search")),
             ("ctrl+s", "Print the conversation to the terminal's scrollback", command("/scrollback")),

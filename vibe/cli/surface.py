@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from typing import TYPE_CHECKING, TypeVar
 
 from textual import events
@@ -62,13 +61,17 @@ class Surface(App[None], inherit_bindings=False):
                 loop.remove_signal_handler(number)
         return self.return_code or 0
 
+    def on_load(self) -> None:
+        # From Python 3.12 Textual makes every task eager, and the app server shares this loop.
+        asyncio.get_running_loop().set_task_factory(None)
+
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, which can hold keys.
         import traceback
 
         from rich.text import Text
 
-        self.panic(Text("".join(traceback.format_exception(sys.exception()))))
+        self.panic(Text("".join(traceback.format_exception(self._exception))))
 
     async def ask(self, dialog: "Dialog[T]") -> T | None:
         """Shows a dialog in the composer's place until it closes. None means that it was dismissed."""

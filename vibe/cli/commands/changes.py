@@ -17,7 +17,7 @@ def _change_lines(changes: Changes) -> list[Line]:
         lines += [Line(), Line(Span(file.path, "code"), Span(f"  {file.action}", "muted"))]
         lines += plain(f"Left as it is: {file.conflict}", "warn") if file.conflict else []
         lines += diff_lines(file.diff) if file.diff else []
-    return lines
+    return lines if changes.notes else lines[1:]
 
 
 async def show_diff(app: VibeApp, _: str) -> None:

@@ -1,4 +1,4 @@
-"""What has been let in: kept answers, plugins and MCP servers."""
+"""What has been let in: kept answers and plugins."""
 
 from vibe.cli.app import VibeApp
 from vibe.cli.screens.dialog import Pager

@@ -16,17 +16,17 @@ def show_section(app: VibeApp, title: str, lines: list[Line]) -> None:
 
 async def show_help(app: VibeApp, _: str) -> None:
     typing = [
-        ("@path", "Put a file or an image in the message. Dropping an image works too"),
-        ("!command", "Run your own command, unconfined. The model sees its output"),
+        ("@path", "Attach a file or an image"),
+        ("!command", "Run a command unconfined; the model sees the output"),
         ("up down", "Earlier messages"),
     ]
-    keys = [(", ".join(keys.split()[:2]), summary) for keys, summary, _ in app.keys.table]
+    keys = [(keys.split()[0], summary) for keys, summary, _ in app.keys.table]
     commands = [(f"/{', /'.join(command.names)} {command.usage}", command.summary) for command in COMMANDS]
     skills = [(f"/{skill.name}", skill.description) for skill in app.chat.runtime.skills]
     lines = []
     for title, rows in (("Keys", typing + keys), ("Commands", commands), ("Skills", skills)):
         lines += [Line(), Line(Span(title, "heading")), *facts(rows, "code")] if rows else []
-    await app.ask(Pager("Help", lines))
+    await app.ask(Pager("Help", lines[1:]))
 
 
 async def show_status(app: VibeApp, _: str) -> None:

@@ -51,7 +51,7 @@ COMMANDS = (
     Command("permissions", "List and revoke kept answers", ".extensions:manage_permissions"),
     Command("plugins", "List plugins and review changed ones", ".extensions:manage_plugins"),
     Command("reload-plugins", "Look for plugins, hooks and skills again", ".extensions:reload_plugins"),
-    Command("mcp", "List MCP servers and their tools", ".extensions:manage_mcp", "[name]"),
+    Command("mcp", "List MCP servers; or add, login, logout, review, retry", ".mcp:manage_mcp", "[how]"),
     Command("status", "Show the model, tokens and cost", ".reports:show_status"),
     Command("context", "Show what is sent to the model, by size", ".reports:show_context"),
     Command("search", "Search the conversation", ".conversation:search", "[text]"),

@@ -36,7 +36,8 @@ KEPT: dict[callbacks.Choice, str] = {
 
 
 class Question(Choice):
-    ROWS_AROUND = 3
+    # The border, the status line, the waiting line and a queued message.
+    ROWS_AROUND = 5
     DEFAULT_CLASSES = "urgent"
     _digits = ""
 
@@ -57,8 +58,7 @@ class Question(Choice):
         return claimed
 
     def room(self) -> int:
-        """A draft and a queue keep their place below and above."""
-        return super().room() - sum(widget.outer_size.height for widget in self.screen.query("Composer, Activity"))
+        return super().room() - 3 * bool(self.screen.query_one(Composer).text)
 
 
 async def answer(app: "VibeApp", callback: Callback) -> callbacks.CallbackOutput:
@@ -106,7 +106,7 @@ async def _approval(app: "VibeApp", request: ApprovalRequest) -> Approval:
     decisions = _decisions(request, app.chat.info.cwd)
     notes = [Line(), *plain(request.reason, "warn")]
     if request.required_permissions and KEPT.keys() & request.choices:
-        labels = "; ".join(need.label for need in request.required_permissions)
+        labels = "; ".join(dict.fromkeys(need.label for need in request.required_permissions))
         notes += plain(f"A kept yes covers: {labels.replace(f'{app.chat.info.cwd}/', './')}", "muted")
     while True:
         options = [option for option, _ in decisions]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from vibe.cli.text.lines import Line, Span, split_lines
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 PIECE_LINES = 30
 LONGEST_PIECE = 120
+GROWING_PIECE = 8
 LONGEST_HIGHLIGHTED = 20_000
 HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 TOKEN_ROLES = {
@@ -37,12 +39,16 @@ def highlighted(code: str, language: str) -> list[Line]:
     return split_lines(_spans(code, language), verbatim=True)
 
 
-def pieces(code: str) -> Iterator[str]:
-    """Cuts long code where a definition seems to start, so that each piece is highlighted once and only if seen."""
+def pieces(code: str, *, growing: bool = False) -> Iterator[str]:
+    """Cuts long code where a definition seems to start, so that each piece is highlighted once and only if seen.
+
+    The last piece of `growing` code is highlighted anew in each frame, so those pieces are short.
+    """
+    longest = GROWING_PIECE if growing else LONGEST_PIECE
     lines, start = code.split("\n"), 0
     for number, line in enumerate(lines):
         size = number - start
-        if size >= LONGEST_PIECE or (size >= PIECE_LINES and not lines[number - 1] and line[:1].strip()):
+        if size >= longest or (size >= PIECE_LINES and not lines[number - 1] and line[:1].strip()):
             yield "\n".join(lines[start:number])
             start = number
     yield "\n".join(lines[start:])
@@ -53,7 +59,8 @@ def _spans(code: str, language: str) -> list[Span]:
     lexer = _lexer(language) if language and len(code) <= LONGEST_HIGHLIGHTED else None
     if lexer is None:
         return [Span(code)]
-    spans = [Span(text, _role(str(kind))) for _, kind, text in lexer.get_tokens_unprocessed(code + "\n") if text]
+    runs = groupby((token for token in lexer.get_tokens_unprocessed(code + "\n") if token[2]), _role_of)
+    spans = [Span("".join(text for _, _, text in run), role) for role, run in runs]
     # A few lexers drop what they do not understand, and the text matters more than its colours.
     if "".join(span.text for span in spans) != code + "\n":
         return [Span(code)]
@@ -71,9 +78,13 @@ def _lexer(language: str) -> "Lexer | None":
         return None
 
 
+def _role_of(token: tuple[int, object, str]) -> str:
+    return _role(token[1])
+
+
 @lru_cache(maxsize=256)
-def _role(kind: str) -> str:
-    return next((role for name, role in TOKEN_ROLES.items() if kind.startswith(f"Token.{name}")), "")
+def _role(kind: object) -> str:
+    return next((role for name, role in TOKEN_ROLES.items() if str(kind).startswith(f"Token.{name}")), "")
 
 
 def diff_lines(diff: str, *, names: bool = False) -> list[Line]:

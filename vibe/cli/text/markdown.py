@@ -90,7 +90,9 @@ def _makers(tokens: list["Token"]) -> list[Callable[[], list[Line]]]:
     if head.type not in ("fence", "code_block"):
         return [partial(_element, tokens)]
     language = head.info.strip().partition(" ")[0].lower()
-    return [partial(_code, piece, language) for piece in pieces(head.content.removesuffix("\n"))]
+    code, (first, end) = head.content.removesuffix("\n"), head.map or (0, 0)
+    unclosed = head.type == "fence" and end - first < code.count("\n") + 3
+    return [partial(_code, piece, language) for piece in pieces(code, growing=unclosed)]
 
 
 def _code(code: str, language: str) -> list[Line]:

@@ -1,5 +1,6 @@
 """How a tool call looks: one line, and as much of its result as is worth a glance."""
 
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -47,8 +48,9 @@ def diff_of(effect: Effect) -> str:
 
 
 def todos_of(effect: Effect) -> list[Todo] | None:
-    todos = output_of(effect).get("todos") if effect.detail.kind == "todo" else None
-    return None if todos is None else msgspec.convert(todos, list[Todo])
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(output_of(effect).get("todos"), list[Todo]) if effect.detail.kind == "todo" else None
+    return None
 
 
 def todo_line(todo: Todo) -> Line:
@@ -76,14 +78,22 @@ def effect_blocks(effect: Effect, *, opened: bool) -> list[Block]:
 
 def _heading(effect: Effect, *, opened: bool) -> list[Line]:
     state, display = effect.state, effect.detail.display
-    verb = Span(f"{display.settled_verb if state.status == 'completed' else display.verb} ", "bold")
     command = command_of(effect.detail)
     lines = highlighted(command.strip(), "bash") if command else plain(display.message)
     if len(lines) > GLANCE and not opened:
         lines[GLANCE - 1 :] = [_folded(len(lines) - GLANCE + 1)]
-    lines[0] = Line(verb, *lines[0].spans)
+    lines[0] = Line(Span(f"{_verb(effect)} ", "bold"), *lines[0].spans)
     lines[-1] = Line(*lines[-1].spans, *_summary(effect))
     return indented(lines, MARKS.get(state.status, Span("○ ", "accent")))
+
+
+def _verb(effect: Effect) -> str:
+    """A call that has not happened, or did not work, goes by its tool's name."""
+    state, detail = effect.state, effect.detail
+    if state.status == "running":
+        return detail.display.verb
+    ran = state.status == "completed" or (detail.kind == "shell" and state.settled and state.decision == "execute")
+    return detail.display.settled_verb if ran else detail.tool_name
 
 
 def _summary(effect: Effect) -> list[Span]:

@@ -42,6 +42,7 @@ class Transcript(Viewer):
                 self._latest = entry
         if replaced or entries:
             self.redraw()
+            self.lay_out()
 
     def add(self, lines: Sequence[Line]) -> None:
         """Shows lines that are no part of the history."""

@@ -43,12 +43,15 @@ class Viewer(Widget):
     @property
     def shown(self) -> list[Row]:
         """The rows in view, and one more if there are more."""
+        self.lay_out()
+        return self._shown
+
+    def lay_out(self) -> None:
         if self._shown_for != self.size:
             self._shown_for = width, height = self.size
             self._shown = [] if self.top is None else list(islice(self.document.rows(self.top, 1, width), height + 1))
             if len(self._shown) <= height:
                 self._shown = list(islice(self.document.rows(END, -1, width), height))[::-1]
-        return self._shown
 
     @property
     def at_end(self) -> bool:
