@@ -14,10 +14,10 @@ class Vibe:
         self.cwd, self.environ = cwd, environ
         self._started = []
 
-    def __call__(self, *arguments, input="", status=0, **options):
+    def __call__(self, *arguments, input="", status=0, timeout=100, **options):
         """Run to the end, and check the exit status unless it is None."""
         process = self.start(*arguments, **options)
-        stdout, stderr = process.communicate(input, timeout=100)
+        stdout, stderr = process.communicate(input, timeout=timeout)
         assert "Traceback" not in stderr, stderr
         assert status in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
