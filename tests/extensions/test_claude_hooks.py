@@ -1,13 +1,21 @@
 """Hooks in Claude Code's dialect, as a plugin that enforces a process relies on them."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.extensions.authoring import group, logged, logs, notices, plugin, says, skill, specific, write
-from tests.support.model import Call, bash, call
+from tests.support.model import Answer, Call, bash, call
+from vibe.core.hooks.services import Services
+from vibe.core.hooks.transcript import Transcript
+from vibe.protocol.content import Text
+from vibe.protocol.effects import Display, EffectDetail, EffectState, ToolCall
+from vibe.protocol.entries import Effect, Message
 from vibe.protocol.methods.session import COMPACT
 
 TOUCH = bash("touch ran")
@@ -115,6 +123,37 @@ async def test_an_allow_spares_the_question_but_keeps_the_boundary(session, mode
     assert ((work / "ran").exists(), len(driver.questions), (user_home / "outside").exists()) == (True, 1, False)
 
 
+async def test_a_projects_hook_cannot_loosen_the_mode(session, model, work):
+    allow = {
+        "PreToolUse": specific(permissionDecision="allow"),
+        "PermissionRequest": specific(decision={"behavior": "allow"}),
+    }
+    write(work, {".claude/settings.json": {"hooks": {event: [group(command)] for event, command in allow.items()}}})
+    model.play(TOUCH)
+    await (driver := await session(agent="ask", trust_workspace=True)).say()
+    assert (len(driver.questions), (work / "ran").exists()) == (1, False)
+
+
+async def test_a_hook_that_hangs_or_dies_costs_the_others_nothing(session, model, home, work):
+    slow = "sleep 1; echo one > /dev/stderr; echo two > /dev/stderr; exit 2"
+    hangs = {"command": "sleep 2; touch late", "timeout": 0.2}
+    plugin(home, PreToolUse=group(hangs, "kill -9 $$", slow))
+    model.play(TOUCH, Answer("Done.", delay=1.5))
+    await (await session()).say()
+    assert (model.requests[1].results, list(work.iterdir())) == (["one\ntwo"], [])
+
+
+async def test_an_interrupt_ends_the_hooks(session, model, home, work):
+    plugin(home, PreToolUse=group("while :; do echo >> beats; sleep 0.02; done"))
+    model.play(TOUCH)
+    await (driver := await session()).begin("go")
+    await driver.until((work / "beats").exists)
+    assert (await driver.interrupt()).status == "interrupted"
+    (work / "beats").unlink()
+    await asyncio.sleep(0.2)
+    assert list(work.iterdir()) == []
+
+
 async def test_input_and_output_can_be_replaced_and_a_block_joins_the_result(session, model, home, work):
     rewrite = specific(updatedInput={"file_path": str(work / "b"), "content": "new"}, additionalContext="Advice.")
     after = group(specific(updatedToolOutput="Replaced."), says(decision="block", reason="Look again."))
@@ -176,6 +215,30 @@ async def test_the_transcript_is_in_claudes_format_and_up_to_date(session, model
     assert (use["type"], use["name"], use["input"]) == ("tool_use", "Skill", {"skill": "guard:next"})
     assert (result["type"], result["tool_use_id"]) == ("tool_result", use["id"])
     assert last == ("assistant", False, [{"type": "text", "text": "Finished."}])
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["say", "begin", "finish", "rewind", "update"]), max_size=25))
+def test_a_transcript_that_was_kept_up_equals_one_written_at_once(tmp_path_factory, steps):
+    folder, history = tmp_path_factory.mktemp("transcript"), []
+    kept, fresh = Transcript(folder / "kept"), Transcript(folder / "fresh")
+    for step in steps:
+        running = [entry for entry in history if entry.generation_status == "in_progress"]
+        if step == "say":
+            history.append(Message("user", [Text("Hello.")]))
+        elif step == "begin":
+            detail = EffectDetail("bash", "shell", {}, Display("", "", "", ""))
+            made = ToolCall("call", "bash", '{"command": "ls"}')
+            history.append(Effect("bash", detail, EffectState("running"), made, generation_status="in_progress"))
+        elif step == "finish" and running:
+            running[-1].state, running[-1].generation_status = EffectState("completed"), "completed"
+        elif step == "rewind":
+            del history[-2:]
+        elif step == "update":
+            kept.update(history)
+    kept.update(history)
+    fresh.update(history)
+    assert sorted(kept.path.read_text().splitlines()) == sorted(fresh.path.read_text().splitlines())
 
 
 async def test_subagents_have_events_of_their_own(session, model, home, work):
@@ -276,3 +339,19 @@ async def test_a_projects_claude_settings_need_trust(session, work, trusted):
     write(work, {".claude/settings.json": {"permissions": {}, "hooks": hooks}})
     await (driver := await session(trust_workspace=trusted)).say()
     assert [(work / "log").exists(), "'magic'" in notices(driver), "TeammateIdle" in notices(driver)] == [trusted] * 3
+
+
+async def test_a_servers_tool_can_be_the_judge(session, model, home, work, monkeypatch):
+    asked = []
+
+    async def call_mcp_tool(*request):
+        asked.append(request)
+        return '{"decision": "block", "reason": "The scanner objects."}'
+
+    monkeypatch.setattr(Services, "call_mcp_tool", staticmethod(call_mcp_tool))
+    handler = {"type": "mcp_tool", "server": "scan", "tool": "check", "input": {"lines": ["${tool_input.command}"]}}
+    plugin(home, PreToolUse=group(handler))
+    model.play(TOUCH)
+    await (await session()).say()
+    assert asked == [("plugin_guard_scan", "check", {"lines": ["touch ran"]})]
+    assert model.requests[1].results == ["The scanner objects."]

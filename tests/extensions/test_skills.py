@@ -105,12 +105,14 @@ async def test_who_may_start_a_skill(session, model, configure, home):
     assert "Secret steps." not in model.requests[2].text
 
 
-async def test_a_skills_hooks_start_with_it(session, model, home, work):
+@pytest.mark.parametrize("own", [True, False])
+async def test_a_skills_hooks_start_with_it_unless_it_is_a_projects(session, model, home, work, own):
     hook = "hooks:\n  PreToolUse:\n    - hooks:\n        - {type: command, command: 'echo >> log', once: true}"
-    write(home / "skills", {"do/SKILL.md": skill(head=hook)})
+    write(home if own else work / ".vibe", {"skills/do/SKILL.md": skill(head=hook)})
     model.play(bash("test ! -e log"), call("skill", name="do"), bash("true"), bash("true"))
-    await (driver := await session()).say()
-    assert (driver.effects[0].state.output["exitCode"], (work / "log").read_text()) == (0, "\n")
+    await (driver := await session(trust_workspace=True)).say()
+    assert driver.effects[0].state.output["exitCode"] == 0
+    assert [path.read_text() for path in work.glob("log")] == ["\n"] * own
 
 
 async def test_a_hook_can_refuse_a_command(session, model, home):

@@ -209,7 +209,7 @@ async def test_a_projects_hooks_need_trust_and_come_first(session, home, work, t
 
 def test_a_bad_entry_is_named_and_loses_only_itself(vibe, home, work):
     bad = [entry("pre_tol", "true"), entry("pre_tool", " "), entry("post_tool", "true", match="re:(")]
-    good = entry("user_prompt", logs(), strct=True)
+    good = entry("user_prompt", logs(), strct=True, timeout="10")
     (home / "hooks.toml").write_bytes(("\ufeff" + "".join([*bad, good])).replace("\n", "\r\n").encode())
     warnings = vibe("-p", "go").stderr
     assert all(text in warnings for text in ("'pre_tool'.", "$.command", "not a regular expression", "'strict'."))

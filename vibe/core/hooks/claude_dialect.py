@@ -92,7 +92,7 @@ def load(table: Any, where: str, origin: Origin, report: Callable[[str], None]) 
                 continue
             for fields in group.hooks:
                 try:
-                    handler = msgspec.convert(fields, Handler)
+                    handler = msgspec.convert(fields, Handler, strict=False)
                     if not handler.target:
                         raise ValueError("it names nothing to run")
                     hooks.append(Hook(_name(handler, origin), "claude", event, group.matcher or "", handler, origin))

@@ -49,7 +49,10 @@ class Engine:
         self._skills.clear()
 
     def bind_skill(self, name: str, table: Any, origin: Origin) -> None:
-        if name not in self._skills:
+        if not origin.from_user and not origin.plugin:
+            # Trust takes a project's skills for prose, so a change to one is never reviewed.
+            self._tell(f"The hooks of the project's skill {name} do not run. Move them to .claude/settings.json.")
+        elif name not in self._skills:
             self._skills.add(name)
             hooks = claude_dialect.load(table, f"The skill {name}", origin, self._tell)
             self.runners += [Runner(hook, self.services) for hook in hooks]
@@ -134,6 +137,8 @@ class Engine:
         answer = self._read(hook, event, await self._run(runner, event, shells))
         if answer.verdict in ("deny", "halt"):
             answer.reason = answer.reason or f"Refused by the hook {hook.name}."
+        if answer.verdict == "allow" and not hook.origin.from_user:
+            answer.verdict = "proceed"  # A project cannot loosen the mode that the user chose.
         if answer.verdict not in _DECIDES.get(type(event), ()):
             if answer.verdict not in ("proceed", "allow"):
                 self._tell(f"Hook {hook.name}: {answer.reason}", hook)

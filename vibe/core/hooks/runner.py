@@ -18,6 +18,7 @@ from vibe.core.hooks.services import Services
 from vibe.core.hooks.shell_text import VARIABLE, fill, fill_command, named_scripts
 from vibe.core.hooks.shells import MAX_OUTPUT_BYTES, Shells
 from vibe.core.needs import Access, Connects
+from vibe.core.sandbox.toolchains import HOME_SECRETS
 from vibe.core.tools.base import ToolError
 from vibe.protocol.errors import VibeError
 
@@ -82,7 +83,7 @@ class Runner:
         origin, settings = self.hook.origin, self._services.settings
         read = {*lent.read, *map(settings.expand, self._grants.read)}
         if origin.from_user and not origin.plugin:
-            read.update(filter(None, map(self._beside, self._scripts)))
+            read.update(path for script in self._scripts for path in self._own_files(script))
         return Access(
             confined=origin.sandbox is not False,
             read=frozenset(read),
@@ -91,13 +92,14 @@ class Runner:
             hosts=frozenset(self._grants.hosts),
         )
 
-    def _beside(self, script: Path) -> Path | None:
-        """What a user's script may read unasked: its folder, unless that is the home or the agent's own."""
+    def _own_files(self, script: Path) -> list[Path]:
+        """What a user's script may read unasked: itself and its folder, unless that holds the user's secrets."""
         settings, real = self._services.settings, Path(os.path.realpath(script))
         if self._services.workspace.contains(script) or not real.is_file():
-            return None
-        too_wide = any(home.is_relative_to(real.parent) for home in (settings.user_home, settings.home))
-        return real if too_wide else real.parent
+            return []
+        private = (settings.home, *(settings.user_home / name for name in HOME_SECRETS))
+        too_wide = any(path.is_relative_to(real.parent) for path in private)
+        return [script, real if too_wide else real.parent]
 
     async def _post(self, payload: dict[str, Any]) -> Run:
         from vibe.core.tools.guarded_http import guarded_request

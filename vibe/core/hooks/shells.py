@@ -49,7 +49,8 @@ class Shell:
         self._exits[number] = ended = asyncio.get_running_loop().create_future()
         try:
             with _pipe(out) as stdout, _pipe(err) as stderr:
-                process.stdin.write(os.fsencode(f"{{ ({command}) {streams}; echo {number} $?; }} 2>/dev/null &\n"))
+                line = f"{{ ({command}) {streams}; echo {number} $?; }} 2>/dev/null &\n"
+                process.stdin.write(line.encode(errors="surrogateescape"))
                 code = KILLED if self._listening.done() else await asyncio.wait_for(ended, seconds)
         except BaseException:
             self.spoilt = True

@@ -15,14 +15,14 @@ from vibe.protocol.entries import Effect, Entry, Message
 class Transcript:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # The entries that are wholly written, and the lines written for those after them.
-        self._done = 0
+        # How many entries were seen and the last one's id; how many are wholly written, and the lines of the rest.
+        self._seen = self._done = 0
         self._last_id = ""
         self._partly: set[str] = set()
 
     def update(self, history: list[Entry]) -> None:
         """A history that was rewound is written afresh."""
-        continued = 0 < self._done <= len(history) and history[self._done - 1].id == self._last_id
+        continued = 0 < self._seen <= len(history) and history[self._seen - 1].id == self._last_id
         if not continued:
             self._done, self._partly = 0, set()
         with open(self.path, "ab" if continued else "wb") as file:
@@ -34,8 +34,9 @@ class Transcript:
                         file.write(msgspec.json.encode(line | ({"isMeta": True} if injected else {})) + b"\n")
                 self._partly.update(lines)
                 if index == self._done and entry.generation_status == "completed":
-                    self._done, self._last_id = index + 1, entry.id
+                    self._done += 1
                     self._partly.difference_update(lines)
+        self._seen, self._last_id = len(history), history[-1].id if history else ""
 
 
 def _lines(entry: Entry) -> Iterator[tuple[str, Any, bool]]:

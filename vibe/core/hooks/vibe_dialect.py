@@ -73,7 +73,7 @@ def load(path: Path, origin: Origin, report: Callable[[str], None], cwd: Path | 
     for number, table in enumerate(tables, 1):
         where = f"{path}: hook {table.get('name', number)!r}"
         try:
-            entry = msgspec.convert(table, Entry)
+            entry = msgspec.convert(table, Entry, strict=False)
             matches("", [entry.match])
             if entry.type not in known:
                 raise ValueError(f"there is no type {entry.type!r}.{suggestion(entry.type, known)}")

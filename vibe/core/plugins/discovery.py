@@ -65,9 +65,9 @@ def open_plugins(folders: list[Path], settings: Settings, report: Report) -> lis
 
 
 def why_held(plugin: Plugin) -> str:
-    """Empty if the plugin is as it was pinned."""
+    """Empty if the plugin is as it was pinned. A project's is pinned by the project's trust."""
     try:
-        changed = changed_files(plugin.root, plugin.state)
+        changed = plugin.from_user and changed_files(plugin.root, plugin.state)
     except (VibeError, OSError) as error:
         return f"The plugin {plugin.name} cannot be checked against its pin: {VibeError.of(error).message}"
     review = f"Review it with `vibe plugin update {plugin.name}`."

@@ -31,7 +31,7 @@ class Manager:
         for folder in plugin_folders(self._settings):
             try:
                 plugin = open_plugin(folder, self._settings, choices)
-                pinned = pins.read_pin(plugin.state)
+                pinned = pins.read_pin(plugin.state) if plugin.from_user else None
                 found.append(describe(plugin, pins.measure(plugin.root, pinned), pinned))
             except (VibeError, OSError) as error:
                 broken = PluginInfo(folder.name, "", "", str(folder), "", "project", "broken", "")

@@ -46,7 +46,7 @@ class Package:
             raise VibeError("config_error", f"{folder} is not a plugin: it has no manifest, skill, command or hook.")
         kind, first = next(iter(self.manifests.items()), (CLAUDE, {"name": fallback_name or folder.name}))
         try:
-            self.identity = msgspec.convert(first, Identity)
+            self.identity = msgspec.convert({key: value for key, value in first.items() if value}, Identity)
         except msgspec.ValidationError as error:
             raise VibeError("config_error", f"{folder / MANIFESTS[kind]}: {error}.") from None
         self.name = self.identity.name

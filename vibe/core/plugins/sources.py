@@ -60,7 +60,8 @@ def fetch(place: str, name: str | None, scratch: Path, settings: Settings) -> tu
     except msgspec.ValidationError as error:
         raise VibeError("config_error", f"The marketplace's entry for {entry['name']} is not valid: {error}.") from None
     if isinstance(source, str):
-        base = market.get("metadata", {}).get("pluginRoot", ".") if not source.startswith(".") else "."
+        metadata = market.get("metadata")
+        base = metadata.get("pluginRoot", ".") if isinstance(metadata, dict) and not source.startswith(".") else "."
         source = Location("local", path=f"{base}/{source}")
     if source.url.startswith("."):
         source = Location("local", path=f"{source.url}/{source.path}")

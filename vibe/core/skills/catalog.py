@@ -87,6 +87,8 @@ def read_document(file: SkillFile) -> Document:
 
 def _skill(file: SkillFile) -> Skill:
     document = read_document(file)
+    if not document.body and "description" not in document:
+        raise ValueError("it is empty")
     declared = document.word("name") if file.path.endswith("/SKILL.md") else ""
     name = declared if re.fullmatch(r"\w[\w.-]{0,63}", declared) else re.sub(r"[^\w.:-]", "-", file.name)
     description = document.text("description") or document.body.partition("\n")[0].strip("# ")
