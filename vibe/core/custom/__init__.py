@@ -1,0 +1,1 @@
+"""Custom Python tools, in the form that Mistral Vibe 2 defined."""
