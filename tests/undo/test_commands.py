@@ -46,11 +46,11 @@ def test_ctrl_c_at_the_question_changes_nothing(vibe, model, work):
     model.play(bash("touch a"), "Done.")
     vibe("-p", "go")
     process, shown = vibe.start("undo"), ""
-    while not shown.endswith("[y/N] "):
-        shown += process.stdout.read(1)
+    while not shown.endswith("[y/N] ") and (letter := process.stdout.read(1)):
+        shown += letter
     process.send_signal(signal.SIGINT)
 
-    assert (process.wait(), process.stderr.read().strip(), os.listdir(work)) == (130, "", ["a"])
+    assert (process.wait(), process.stderr.read().strip(), os.listdir(work)) == (-signal.SIGINT, "", ["a"])
 
 
 def test_with_nothing_to_undo_it_says_so_and_stores_nothing(vibe, home):

@@ -1,5 +1,6 @@
 """What undo takes back, and what it leaves alone."""
 
+import asyncio
 import os
 import sqlite3
 
@@ -199,6 +200,31 @@ async def test_what_the_user_had_typed_in_an_editor_and_not_saved_comes_back(pro
 
     await project.undo()
     assert project.read("a") == "saved\ntyped\n"
+
+
+class Jobs:
+    busy = True
+
+
+async def test_what_changed_while_a_job_ran_is_named_and_undone_only_on_request(project):
+    project.write({"a": "a", "b": "b"})
+    agent, jobs = project.agent(), Jobs()
+    async with agent.command():
+        project.shell("touch started")
+        agent.undo.follow("turn-1", jobs)
+    project.shell("rm a")
+    jobs.busy = False
+    agent.undo.prepare()
+    while os.listdir(project.store / "calls"):
+        await asyncio.sleep(0.01)
+    project.shell("rm b")
+    await agent.run("true")
+
+    assert "they stay: a." in (await project.undo()).notes[0]
+    assert project.state() == {}
+    await project.redo()
+    assert (await project.undo(background=True)).notes == []
+    assert list(project.state()) == ["a"]
 
 
 async def test_a_commit_stays_and_the_user_is_told(project):

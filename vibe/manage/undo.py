@@ -16,18 +16,20 @@ async def run(argv: list[str], direction: Direction = "undo") -> int:
     parser = argparse.ArgumentParser(f"vibe {direction}", description=f"{SUBCOMMANDS[direction].capitalize()}.")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     parser.add_argument("--workdir", metavar="DIR", help="the folder that the agent worked in")
-    options = parser.parse_args(argv)
-    config = AgentConfig(cwd=options.workdir)
+    if direction == "undo":
+        parser.add_argument("--background", action="store_true", help="include what changed while its jobs ran")
+    options = parser.parse_args(argv, argparse.Namespace(background=False))
+    asked = {"agent_config": AgentConfig(cwd=options.workdir), "direction": direction, "background": options.background}
     async with connect(f"vibe {direction}") as client:
         previewed = None
         if not options.yes:
-            preview = await client.call(PREVIEW, PreviewParams(agent_config=config, direction=direction))
+            preview = await client.call(PREVIEW, PreviewParams(**asked))
             _show(preview, direction, every_diff=True)
             if not _agreed(direction):
                 print("Nothing was changed.")
                 return 1
             previewed = preview.id
-        done = await client.call(APPLY, ApplyParams(agent_config=config, direction=direction, id=previewed))
+        done = await client.call(APPLY, ApplyParams(**asked, id=previewed))
     if options.yes or done != preview:
         _show(done, direction, every_diff=False)
     left = sum(file.conflict is not None for file in done.files)
@@ -51,7 +53,7 @@ def _summary(file: FileChange) -> str:
 
 def _agreed(direction: Direction) -> bool:
     # The event loop's own handler would not interrupt the wait for an answer.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         return input(f"{direction.capitalize()} this? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:

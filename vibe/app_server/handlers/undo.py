@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 
 @handles(PREVIEW)
 async def preview(server: Server, params: PreviewParams) -> Reversal:
-    return await _in_folder(server, params, lambda history: history.preview(params.direction))
+    return await _in_folder(server, params, lambda history: history.preview(params.direction, params.background))
 
 
 @handles(APPLY)
 async def apply(server: Server, params: ApplyParams) -> Reversal:
-    return await _in_folder(server, params, lambda history: history.apply(params.direction, params.id))
+    return await _in_folder(
+        server, params, lambda history: history.apply(params.direction, params.background, params.id)
+    )
 
 
 @handles(DIFF)

@@ -20,16 +20,23 @@ _GRACE_NS = 100_000_000
 
 
 class Call(msgspec.Struct):
-    """A command may change all under its `roots`, an edit only its `paths`. `failure` says why it is unrecorded."""
+    """A command may change all under its `roots`, an edit only its `paths`. `failure` says why it is unrecorded.
+
+    A `background` call stands for jobs that outlive their command. Their changes cannot be told from the user's.
+    """
 
     session: str
     turn: str
     began: int
     roots: list[str] = []
     paths: list[str] = []
+    background: bool = False
     failure: str | None = None
     file: str = ""
     cut_off_ns: int | None = None
+
+    def was_running(self, moment_ns: int) -> bool:
+        return self.cut_off_ns is None or self.background or moment_ns <= self.cut_off_ns
 
 
 class RunningCall:
@@ -93,8 +100,9 @@ class Suspects:
     def __init__(self, calls: list[Call]) -> None:
         # A failed call's starting point is unknown, so it could be handed changes that came before it.
         self._calls = [(call, set(call.paths)) for call in calls if not call.failure]
+        self._calls.sort(key=lambda each: each[0].background)
 
     def of(self, path: str, changed_ns: int) -> Call | None:
-        calls = [each for each in self._calls if changed_ns <= (each[0].cut_off_ns or changed_ns)]
+        calls = [(call, paths) for call, paths in self._calls if call.was_running(changed_ns)]
         named = (call for call, paths in calls if path in paths)
         return next(named, None) or next((call for call, _ in calls if is_under(path, call.roots)), None)

@@ -25,32 +25,32 @@ class History:
         self._ledger, self._store, self._workspace = ledger, ledger.store, ledger.workspace
         self._redact = redact
 
-    def preview(self, direction: Direction) -> Reversal:
+    def preview(self, direction: Direction, background: bool) -> Reversal:
         with self._store.transaction():
             turn = self._next(direction)
-            return self._reversal(turn, plan(self._ledger, [turn.id]))
+            return self._reversal(turn, plan(self._ledger, [turn.id], background), background)
 
-    def apply(self, direction: Direction, previewed: str | None) -> Reversal:
+    def apply(self, direction: Direction, background: bool, previewed: str | None) -> Reversal:
         with self._store.transaction():
             turn = self._next(direction)
         if previewed not in (None, turn.id):
             raise VibeError("conflict", f"Another turn has changed files since the preview. Ask to {direction} again.")
-        steps = self._take_back([turn])
+        steps = self._take_back([turn], background)
         with self._store.transaction():
-            return self._reversal(turn, steps)
+            return self._reversal(turn, steps, background)
 
     def rewind(self, turn_ids: Sequence[str]) -> tuple[list[str], list[str]]:
         with self._store.transaction():
-            turns, notes = self._in_force(turn_ids), self._store.notes(turn_ids)
-        steps = self._take_back(turns) if turns else []
+            turns, notes = self._in_force(turn_ids), self._notes(turn_ids)
+        steps = self._take_back(turns, background=False) if turns else []
         conflicts = [f"{self._name(step)} was left as it is: {step.conflict}." for step in steps if step.conflict]
         return [self._name(step) for step in steps if not step.conflict], [*conflicts, *notes]
 
     def changed_by(self, turn_ids: Sequence[str]) -> Changes:
         with self._store.transaction():
-            steps = plan(self._ledger, [turn.id for turn in self._in_force(turn_ids)])
+            steps = plan(self._ledger, [turn.id for turn in self._in_force(turn_ids)], background=False)
             forwards = [Step(step.seen, step.new, step.old) for step in steps]
-            return Changes(list(self._described(forwards)), list(self._store.notes(turn_ids)))
+            return Changes(list(self._described(forwards)), self._notes(turn_ids))
 
     def _in_force(self, turn_ids: Sequence[str]) -> list[Turn]:
         wanted = set(turn_ids)
@@ -64,11 +64,11 @@ class History:
                 return turn
         raise VibeError("not_found", f"There is nothing to {direction} in {self._workspace.cwd}.")
 
-    def _take_back(self, turns: list[Turn]) -> list[Step]:
+    def _take_back(self, turns: list[Turn], background: bool) -> list[Step]:
         """It is recorded like any edit, so one that is cut off half way can be redone."""
         store, ids, redoing = self._store, [turn.id for turn in turns], turns[0].state == "undo"
         with store.transaction():
-            steps = plan(self._ledger, ids)
+            steps = plan(self._ledger, ids, background)
         clean = [step for step in steps if not step.conflict]
         call = Call(turns[0].session, new_id("undo"), now_ms(), paths=[step.seen.path for step in clean])
         self._ledger.catch_up(call.paths)
@@ -113,13 +113,22 @@ class History:
                 with trying(step):
                     disk.set_mode(step.seen.path, step.new.mode)
 
-    def _reversal(self, turn: Turn, steps: list[Step]) -> Reversal:
-        noted = self._store.notes([turn.id])
-        notes, complete = list(noted), not any(noted.values()) and not any(step.conflict for step in steps)
+    def _reversal(self, turn: Turn, steps: list[Step], background: bool) -> Reversal:
+        notes = self._notes([turn.id], background)
+        complete = not any(self._store.notes([turn.id]).values()) and not any(step.conflict for step in steps)
         logs = [folder / "logs/HEAD" for folder in self._workspace.git_dirs[:1]]
         if any(log.exists() and log.stat().st_mtime * 1000 > turn.began for log in logs):
             notes.append("Git's HEAD has moved since the turn began. Commits, branches and the index stay as they are.")
         return Reversal(list(self._described(steps)), notes, turn.id, turn.session, turn.at, complete)
+
+    def _notes(self, turn_ids: Sequence[str], background: bool = False) -> list[str]:
+        notes = list(self._store.notes(turn_ids))
+        if not background and (paths := self._store.background_paths(turn_ids)):
+            notes.append(
+                f"Changes made while a background job ran may be yours, so they stay: {self._workspace.listed(paths)}. "
+                "`vibe undo --background` takes them back with their turn."
+            )
+        return notes
 
     def _described(self, steps: list[Step]) -> Iterator[FileChange]:
         room = _MAX_DIFF_CHARACTERS

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Copying less than this is quicker than asking git what it holds.
 _BORROW_FROM_FILES, _BORROW_FROM_BYTES = 1000, 16 << 20
-_BATCH_BYTES, _LEAST_FILE_BYTES = 32 << 20, 64 << 10
+_BATCH_BYTES, _LEAST_FILE_BYTES = 32 << 20, 4 << 10
 _PLAIN_FILE = stat.S_IFREG | 0o644
 
 
@@ -92,7 +92,7 @@ class Ledger:
             with self.store.transaction():
                 if call.failure:
                     self._note(call, f"A call was not recorded, so its changes stay: {call.failure}", loss=True)
-                else:
+                elif not call.background:
                     self._note(call, "A call was cut off, so the last of its changes may be missing.")
             dismiss(call)
         self.trim()
@@ -120,7 +120,13 @@ class Ledger:
     def _book(self, call: Call, path: str, old: Version, new: Version) -> None:
         shown, stored = self.workspace.shown, [v for v in (old, new) if v.mode and v.content is not None]
         large = next((above for above in names.lineage(path) if above in self.workspace.too_big), None)
-        if not stored and large:
+        if call.background:
+            # It may be the user's change, so it must not make the turn the latest again.
+            if stored and old != new:
+                if not self.store.has_turn(call.turn):
+                    self.store.open_turn(call.turn, call.session, call.began)
+                self.store.add_change(call.turn, path, old, new, background=True)
+        elif not stored and large:
             loss = not self.workspace.is_built(Path(large))
             self._note(call, f"{shown(large)} is too big for undo, and stays as it is.", loss)
         elif not stored and (old.is_folder or new.is_folder):

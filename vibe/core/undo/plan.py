@@ -28,9 +28,9 @@ class _Conflict(Exception):
     pass
 
 
-def plan(ledger: Ledger, turns: Sequence[str]) -> list[Step]:
+def plan(ledger: Ledger, turns: Sequence[str], background: bool) -> list[Step]:
     """A folder comes before what it holds."""
-    changes = ledger.store.changes(turns)
+    changes = ledger.store.changes(turns, background)
     visible = {seen.path: seen for seen in sight(changes)}
     steps: dict[str, Step] = {}
     for path, history in sorted(changes.items()):

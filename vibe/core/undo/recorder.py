@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from vibe.core.workspace import names
 from vibe.core.workspace.worker import Worker
@@ -27,7 +27,12 @@ T = TypeVar("T")
 _START_DELAY_S = 0.02
 # So much is read the moment a call ends. The rest is read later, and counts only if it has not changed by then.
 _READ_AT_ONCE_BYTES = 4 << 20
-_BATCH = 2000
+_BATCH = 5000
+
+
+class Jobs(Protocol):
+    @property
+    def busy(self) -> bool: ...
 
 
 class Undo:
@@ -39,11 +44,13 @@ class Undo:
         self._opened: Ledger | None = None
         # Filled by the index, and touched only in its thread.
         self._changed: set[str] = set()
-        self._level = False
+        self._level = self._has_baseline = False
         self._catching_up = asyncio.Lock()
         self._preparing: asyncio.Task[None] | None = None
         self._booking: set[asyncio.Task[None]] = set()
         self._unrecorded: list[Call] = []
+        self._jobs: set[Jobs] = set()
+        self._background: RunningCall | None = None
         self._warned: set[str] = set()
 
     @cached_property
@@ -70,6 +77,20 @@ class Undo:
             if running:
                 await self._end(running)
 
+    def follow(self, turn_id: str, jobs: Jobs) -> None:
+        """Call it while recording. While jobs run, what changes between calls is kept, and undone on request."""
+        from vibe.core.undo.calls import Call, RunningCall
+
+        if not jobs.busy or not self._has_baseline:
+            return
+        self._jobs.add(jobs)
+        if not self._background or self._background.call.turn != turn_id:
+            call = Call(self._session_id, turn_id, now_ms(), self._roots, background=True)
+            try:
+                self._set_background(RunningCall(self.folder, call))
+            except OSError as error:
+                self._report(error)
+
     async def revert_turns(self, turn_ids: Sequence[str]) -> tuple[list[str], list[str]]:
         """The paths that were restored, and a line for each thing that was not."""
         return await self.with_history(lambda history: history.rewind(turn_ids))
@@ -87,6 +108,9 @@ class Undo:
         """Waits only for what a finished call still has to store."""
         if self._preparing:
             self._preparing.cancel()
+        if self._background:
+            background, self._background = self._background, None
+            await self._end(background)
         await self._booked()
         self._worker.close(self._close_store)
 
@@ -94,8 +118,17 @@ class Undo:
         await asyncio.sleep(_START_DELAY_S)
         # A failure is met again, and reported, by the first call that it matters to.
         with suppress(OSError, VibeError):
-            if not self._level or (self._workspace.is_watched and not self._is_level()):
+            self._jobs = {jobs for jobs in self._jobs if jobs.busy}
+            have_ended = self._background and not self._jobs
+            if have_ended or not self._level or (self._workspace.is_watched and not self._is_level()):
                 await self._catch_up()
+            if have_ended and not self._jobs:
+                self._set_background(None)
+
+    def _set_background(self, running: "RunningCall | None") -> None:
+        if self._background:
+            self._background.end(recorded=True)
+        self._background = running
 
     async def _begin(
         self, turn_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes]
@@ -105,7 +138,7 @@ class Undo:
         call = Call(self._session_id, turn_id, now_ms())
         try:
             if self._opened and self._opened.store.is_deleted():
-                self._level = False
+                self._level = self._has_baseline = False
                 await self._worker.run(self._close_store)
             if paths is None:
                 call.roots = self._roots
@@ -181,7 +214,7 @@ class Undo:
             await self._absorb(await self._workspace.inspect(lambda _: self._take_changed()))
             await self._run(lambda ledger: ledger.settle([*cut_off, *self._unrecorded]))
             self._unrecorded.clear()
-            self._level = True
+            self._level = self._has_baseline = True
         self._tell_what_is_uncovered()
 
     async def _absorb(self, paths: list[str]) -> None:
@@ -222,10 +255,9 @@ class Undo:
     def _tell_what_is_uncovered(self) -> None:
         workspace = self._workspace
         large = {path for path in workspace.too_big if not workspace.is_built(Path(path))}
-        if news := sorted((large | set(map(str, workspace.broad_roots))) - self._warned):
+        if news := (large | set(map(str, workspace.broad_roots))) - self._warned:
             self._warned.update(news)
-            listed = ", ".join(map(workspace.shown, news[:5])) + (f" and {len(news) - 5} more" if news[5:] else "")
-            self._warn(f"Too big for undo, so changes there need your approval: {listed}.")
+            self._warn(f"Too big for undo, so changes there need your approval: {workspace.listed(news)}.")
 
     def _report(self, error: Exception) -> str:
         message = VibeError.of(error).message

@@ -23,7 +23,9 @@ PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode 
 CREATE TABLE IF NOT EXISTS chunks (digest BLOB PRIMARY KEY, data BLOB);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, signature INT, mode INT, content BLOB, loan) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS turns (id TEXT PRIMARY KEY, session TEXT, began INT, at INT, state TEXT, undoes TEXT);
-CREATE TABLE IF NOT EXISTS changes (turn TEXT, path BLOB, old_mode INT, old BLOB, new_mode INT, new BLOB);
+CREATE TABLE IF NOT EXISTS changes (
+    turn TEXT, path BLOB, old_mode INT, old BLOB, new_mode INT, new BLOB, background INT
+);
 CREATE TABLE IF NOT EXISTS notes (turn TEXT, text BLOB, loss INT, PRIMARY KEY (turn, text));
 CREATE INDEX IF NOT EXISTS changes_by_turn ON changes (turn, path);
 PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;
@@ -147,6 +149,9 @@ class Store:
             [turn, session, began, now_ms(), "undo" if undoes else "done", undoes],
         )
 
+    def has_turn(self, turn: str) -> bool:
+        return self._db.execute("SELECT 1 FROM turns WHERE id = ?", [turn]).fetchone() is not None
+
     def set_state(self, turns: Iterable[str], state: str) -> None:
         self._db.executemany("UPDATE turns SET state = ?, at = ? WHERE id = ?", [(state, now_ms(), t) for t in turns])
 
@@ -163,26 +168,30 @@ class Store:
         """Newest first."""
         return [Turn(*row) for row in self._db.execute("SELECT * FROM turns ORDER BY at DESC, rowid DESC")]
 
-    def add_change(self, turn: str, path: str, old: Version, new: Version) -> None:
+    def add_change(self, turn: str, path: str, old: Version, new: Version, background: bool = False) -> None:
         """A change that carries on from the turn's previous one replaces it."""
         key = [turn, os.fsencode(path)]
         last = self._db.execute(
             "SELECT rowid, * FROM changes WHERE turn = ? AND path = ? ORDER BY rowid DESC", key
         ).fetchone()
-        if last and Version(*last[5:]) == old:
+        if last and Version(*last[5:7]) == old and last[7] == background:
             self._db.execute("DELETE FROM changes WHERE rowid = ?", last[:1])
             old = Version(*last[3:5])
         if old != new or new.content is None:
-            row = [*key, old.mode, old.content, new.mode, new.content]
-            self._db.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", row)
+            row = [*key, old.mode, old.content, new.mode, new.content, background]
+            self._db.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
-    def changes(self, turns: Iterable[str]) -> dict[str, list[tuple[Version, Version]]]:
+    def changes(self, turns: Iterable[str], background: bool) -> dict[str, list[tuple[Version, Version]]]:
         """For each path, its old and new versions in the order of events."""
         found: dict[str, list[tuple[Version, Version]]] = {}
-        query = "SELECT rowid, * FROM changes WHERE turn = ?"
-        for row in sorted(row for turn in turns for row in self._db.execute(query, [turn])):
-            found.setdefault(os.fsdecode(row[2]), []).append((Version(*row[3:5]), Version(*row[5:])))
+        query = "SELECT rowid, * FROM changes WHERE turn = ? AND background <= ?"
+        for row in sorted(row for turn in turns for row in self._db.execute(query, [turn, background])):
+            found.setdefault(os.fsdecode(row[2]), []).append((Version(*row[3:5]), Version(*row[5:7])))
         return found
+
+    def background_paths(self, turns: Iterable[str]) -> set[str]:
+        query = "SELECT path FROM changes WHERE turn = ? AND background"
+        return {os.fsdecode(path) for turn in turns for (path,) in self._db.execute(query, [turn])}
 
     def add_note(self, turn: str, text: str, loss: bool) -> None:
         """A `loss` is a change to the project's own files that undo cannot take back."""

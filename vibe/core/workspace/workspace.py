@@ -75,6 +75,10 @@ class Workspace:
     def shown(self, path: str) -> str:
         return os.fsencode(path.removeprefix(f"{self.cwd}/")).decode(errors="backslashreplace")
 
+    def listed(self, paths: Iterable[str]) -> str:
+        shown = sorted(map(self.shown, paths))
+        return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if shown[5:] else "")
+
     def is_built(self, path: Path) -> bool:
         return any(os.path.basename(above) in names.BUILD_FOLDERS for above in self._below_root(path))
 

@@ -44,8 +44,11 @@ class Reversal(Changes):
 
 
 class PreviewParams(Params, kw_only=True):
+    """`background` adds what changed between calls while the turn's jobs ran, which may be the user's own work."""
+
     agent_config: AgentConfig = field(default_factory=AgentConfig)
     direction: Direction = "undo"
+    background: bool = False
 
 
 class ApplyParams(PreviewParams):
