@@ -1,6 +1,7 @@
 """Hooks in hooks.toml."""
 
 import json
+import venv
 
 import pytest
 
@@ -246,3 +247,14 @@ async def test_the_script_of_a_hook_is_protected(session, model, home, work):
     await (driver := await session(auto_approve=True)).say()
     assert json.loads(driver.effects[0].call.arguments)["path"] in driver.questions[0].reason
     assert (work / "tools/gate.sh").read_text() == "true"
+
+
+def test_a_script_may_be_linked_from_dotfiles_and_have_its_own_python(vibe, home, user_home, work):
+    write(user_home, {"dotfiles/hooks/gate.py": "import words; words.save()"})
+    (home / "hooks").symlink_to(user_home / "dotfiles/hooks")
+    venv.create(user_home / "tools", symlinks=True)
+    [packages] = user_home.glob("tools/lib/*/site-packages")
+    write(packages, {"words.py": "def save(): open('log', 'w').write('ran')"})
+    hooks_toml(home, entry("user_prompt", "~/tools/bin/python ~/.vibe/hooks/gate.py"))
+    assert vibe("-p", "go").stderr == ""
+    assert (work / "log").read_text() == "ran"
