@@ -52,7 +52,7 @@ async def run(argv: list[str]) -> int:
             case "update":
                 return int(not all([await _update(client, plugin, arguments.yes) for plugin in named]))
             case _:
-                if not _agreed(f"Delete {visible(named[0].path)} and the plugin's data?", arguments.yes):
+                if not agreed(f"Delete {visible(named[0].path)} and the plugin's data?", arguments.yes):
                     return 1
                 await client.call(methods.REMOVE_PLUGIN, methods.NameParams(arguments.name))
                 print(f"Removed {visible(arguments.name)}.")
@@ -61,23 +61,23 @@ async def run(argv: list[str]) -> int:
 
 async def _install(client: Client, source: str, name: str | None, yes: bool, installed_digest: str = "") -> bool:
     staged = await client.call(methods.STAGE_PLUGIN, methods.StageParams(source, name))
-    plugin, agreed = staged.plugin, False
+    plugin, accepted = staged.plugin, False
     try:
         if plugin.digest == installed_digest:
             print(f"{plugin.name} is up to date.")
             return True
         print(_details(plugin))
-        agreed = _agreed(f"Install {plugin.name}?", yes)
+        accepted = agreed(f"Install {plugin.name}?", yes)
     finally:
-        await client.call(methods.SETTLE_PLUGIN, methods.SettleParams(staged.stage_id, agreed))
-    print(f"Installed {plugin.name}." if agreed else "Nothing was installed.")
-    return agreed
+        await client.call(methods.SETTLE_PLUGIN, methods.SettleParams(staged.stage_id, accepted))
+    print(f"Installed {plugin.name}." if accepted else "Nothing was installed.")
+    return accepted
 
 
 async def _update(client: Client, plugin: PluginInfo, yes: bool) -> bool:
     if plugin.status == "changed":
         print(_details(plugin))
-        if not _agreed(f"Load {plugin.name} with these changes?", yes):
+        if not agreed(f"Load {plugin.name} with these changes?", yes):
             return False
         await client.call(methods.APPROVE_PLUGIN, methods.ApproveParams(plugin.name, plugin.digest))
         print(f"Approved {plugin.name}.")
@@ -88,7 +88,7 @@ async def _update(client: Client, plugin: PluginInfo, yes: bool) -> bool:
     return True
 
 
-def _agreed(question: str, yes: bool) -> bool:
+def agreed(question: str, yes: bool) -> bool:
     if not yes and not sys.stdin.isatty():
         raise VibeError("invalid_params", f"{question} There is no terminal to answer on. Pass --yes.")
     if not yes:

@@ -76,12 +76,11 @@ def from_vibe_input(event: ToolEvent, rewritten: dict[str, Any]) -> dict[str, An
     return rewritten | {"path": changed[0], "file_path": changed[0]} if changed and len(paths) == 2 else rewritten
 
 
-def claude_call(name: str, arguments: dict[str, Any], qualified_name: str | None = None) -> tuple[str, dict[str, Any]]:
+def claude_call(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     if name == "job" and arguments.get("action") == "write":
         return "Bash", {"command": arguments.get("text", ""), "description": "Input for a background job"}
     if name not in CLAUDE_TOOLS:
-        server, _, tool = (qualified_name or "").partition(".")
-        return f"mcp__{server[4:]}__{tool}" if server.startswith("mcp_") else name, arguments
+        return name, arguments
     theirs, spellings = CLAUDE_TOOLS[name]
     given = {spellings.get(key, key): value for key, value in arguments.items()}
     if name == "bash" and isinstance(given.get("timeout_seconds"), int | float):
@@ -95,7 +94,7 @@ def claude_input(event: ToolEvent) -> tuple[str, dict[str, Any]]:
     arguments, target = understood(event)
     if target:
         arguments["file_path" if "file_path" in arguments else "path"] = target
-    return claude_call(event.tool.name, arguments, event.tool.qualified_name)
+    return claude_call(getattr(event.tool, "claude_name", None) or event.tool.name, arguments)
 
 
 def from_claude_input(event: ToolEvent, rewritten: dict[str, Any]) -> dict[str, Any]:
