@@ -27,7 +27,7 @@ class Task:
         gap = request.arrived - (self.model.requests[0].answered or request.arrived)
         self.model.requests[:] = [request]
         self.sent += len(request.body)
-        self.repeated += len(os.path.commonprefix([self.previous, request.body]))
+        self.repeated += len(os.path.commonprefix([self.previous, request.body]))  # noqa: RUF071
         self.previous = request.body
         if "Use at most" in request.prompts[-1]:
             self.summaries += 1
