@@ -23,6 +23,7 @@ SUBCOMMANDS = {
     "mcp": "add, list and remove MCP servers",
     "batch": "run a file of tasks, many at once",
     "export": "write a conversation as one HTML page",
+    "acp": "serve an editor; the same as vibe-acp",
     "completion": "print a shell completion script",
     "update": "show how to upgrade",
 }

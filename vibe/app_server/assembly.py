@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from vibe.app_server.outside import call_for_hook
 from vibe.core.agent import Agent
 from vibe.core.approval import is_approved
 from vibe.core.config.settings import Settings
@@ -156,5 +157,6 @@ def _services(
         ask_model=ask_model,
         run_agent=run_agent,
         run_command=run_command,
+        call_mcp_tool=lambda server, tool, arguments: call_for_hook(session, server, tool, arguments),
         may_connect=lambda need: is_approved(get(), "hook", need, holder="hooks"),
     )

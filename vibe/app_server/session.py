@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from vibe.app_server.assembly import assemble, dismantle
 from vibe.app_server.feed import Feed
+from vibe.app_server.outside import outside_sources, reload_outside
 from vibe.app_server.own_tools import own_tools
 from vibe.app_server.questions import Questions
 from vibe.app_server.server import Server
@@ -22,6 +23,7 @@ from vibe.core.host import Host
 from vibe.core.journal import Described
 from vibe.core.limits import Budget
 from vibe.core.models.model import Model
+from vibe.core.needs import Connects
 from vibe.core.policy.policy import Policy
 from vibe.core.prompts.instructions import Instructions
 from vibe.core.redaction import Redactor
@@ -54,7 +56,7 @@ class Session:
 
         self.redactor = Redactor(settings)
         self.workspace = Workspace(settings)
-        self.sandbox = Sandbox(settings, self.workspace, lambda need: is_approved(self.agent, "bash", need), self.warn)
+        self.sandbox = Sandbox(settings, self.workspace, self.may_connect, self.warn)
         self.undo = Undo(settings, self.workspace, self.id, self.warn)
         self.policy = Policy(settings, self.workspace, self.sandbox)
         self.host = self.host_for(settings)
@@ -63,6 +65,7 @@ class Session:
         conversation.emit = self.feed.emit
         self._describe()
         self._published = replace(conversation.info)
+        self.outside += outside_sources(self)
         server.sessions[self.id] = self
 
     def host_for(self, settings: Settings) -> Host:
@@ -71,6 +74,9 @@ class Session:
 
             return EditorHost(self, settings)
         return Host(settings, self.workspace, self.sandbox, self.redactor)
+
+    async def may_connect(self, need: Connects, holder: str = "") -> bool:
+        return await is_approved(self.agent, holder or "bash", need, holder)
 
     def prepare(self) -> None:
         self.policy.warm()
@@ -96,6 +102,7 @@ class Session:
         agent.context.ceiling = agent.context.ceiling if same_model else None
         if options is None:
             self.extensions.reload()
+        await reload_outside(self)
         self._describe()
         brief(agent)
         self.publish()

@@ -108,7 +108,7 @@ class Store:
         parents = [None, *(entry.id for entry in entries)]
         replies, turns = {entry.reply_id for entry in entries}, {entry.turn_id for entry in entries}
         records: list[Record] = [
-            *([Prefix(source.system)] if source.system else []),
+            *([Prefix(source.system, source.tools)] if source.system else []),
             *map(Recorded, entries, parents),
             *(Step(reply, "", Usage(), 0, replay) for reply, replay in source.replays.items() if reply in replies),
             *(TurnChanged(replace(turn, session_id=info.id)) for turn in source.turns.values() if turn.id in turns),

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from vibe.app_server.outside import further_tools, offer_tools
 from vibe.app_server.store import write_summary
 from vibe.core.agent import Agent, Halted
 from vibe.core.hooks.events import Prompt, SessionStart
@@ -45,8 +46,9 @@ async def begin(agent: Agent) -> None:
         agent.tell(*outcome.context)
         for source in agent.toolbox.outside:
             await source.ready()
-    if (system := brief(agent)) != agent.conversation.system:
-        agent.conversation.record(Prefix(system))
+    tools, system = offer_tools(agent), brief(agent)
+    if (system, tools) != (agent.conversation.system, agent.conversation.tools):
+        agent.conversation.record(Prefix(system, tools))
 
 
 def brief(agent: Agent) -> str:
@@ -59,7 +61,7 @@ def brief(agent: Agent) -> str:
     sections = {
         "your permissions": profile,
         "skills": agent.extensions.prompt_section(),
-        "further tools": "\n\n".join(filter(None, (source.prompt_section() for source in agent.toolbox.outside))),
+        "further tools": further_tools(agent.toolbox),
         "AGENTS.md": agent.instructions.text(),
     }
     system = agent.conversation.system or agent.redactor.text(system_prompt(settings, list(sections.values())))

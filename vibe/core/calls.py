@@ -20,6 +20,13 @@ def given_arguments(call: ToolCall) -> dict[str, Any]:
         ) from None
 
 
+def addressed(toolbox: Toolbox, call: ToolCall) -> tuple[Tool[Any], dict[str, Any]]:
+    """The tool that a call is for, even when it names it through `call_tool`, and its arguments."""
+    tool, given = toolbox.find(call.name), given_arguments(call)
+    target = tool.forwards(given)
+    return (toolbox.find(target[0]), target[1]) if target else (tool, given)
+
+
 def validated(tool: Tool[Any], given: dict[str, Any]) -> Any:
     try:
         return tool.parse(given)
@@ -37,8 +44,8 @@ def detail_of(tool: Tool[Any], arguments: Any) -> EffectDetail:
 def pending_effect(toolbox: Toolbox, call: ToolCall, reply_id: str | None) -> tuple[Effect, bool]:
     """The entry for a call, valid or not, and whether the call may run beside its neighbours."""
     try:
-        tool = toolbox.find(call.name)
-        detail, concurrent = detail_of(tool, validated(tool, given_arguments(call))), tool.concurrent
+        tool, given = addressed(toolbox, call)
+        detail, concurrent = detail_of(tool, validated(tool, given)), tool.concurrent
     except (ToolError, OSError):
         detail, concurrent = EffectDetail(call.name, "tool", {}, Display(call.name, *Tool.verbs, call.name)), False
     state = EffectState("pending")

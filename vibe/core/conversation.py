@@ -18,6 +18,7 @@ from vibe.core.journal import (
     Step,
     TurnChanged,
 )
+from vibe.core.messages import ToolSpec
 from vibe.core.scrub import scrubbed
 from vibe.protocol.callbacks import CallbackState
 from vibe.protocol.content import Text, text_of
@@ -44,6 +45,7 @@ class Conversation:
         self.emit: Callable[[Event], None] = lambda event: None
         self.redact: Callable[[str], str] = str
         self.system: str | None = None
+        self.tools: list[ToolSpec] = []
         self.entries: list[Entry] = []
         self.shed_count = 0
         self.turns: dict[str, Turn] = {}
@@ -193,8 +195,8 @@ class Conversation:
                 self._cut(entry_id)
             case Described(info):
                 self.info = replace(info, status=Status("idle"))
-            case Prefix(system):
-                self.system = system
+            case Prefix(system, tools):
+                self.system, self.tools = system, tools
             case Audit(kind):
                 self.audited.add(kind)
 

@@ -42,8 +42,11 @@ async def execute(
     try:
         async with undoable or contextlib.nullcontext():
             result = await tool.run(arguments, Invocation(effect.id, ruling.access, progress, require))
+            if undoable and not written:
+                agent.undo.follow(agent.undo_turn(), agent.builtins)
         text = _marked(agent, tool, result)
         state = replace(effect.state, status="completed", output=result.output, output_text=text, images=result.images)
+        state = failed_with(effect.state, ToolError(text)) if result.failed else state
     except (LimitReached, Halted):
         raise
     except Exception as error:  # Even a tool's own bug is only a result.

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vibe.core.agent import Agent, Halted
 from vibe.core.approval import Denied, approve
-from vibe.core.calls import detail_of, given_arguments, pending_effect, validated
+from vibe.core.calls import addressed, detail_of, pending_effect, validated
 from vibe.core.execution import execute, failed_with
 from vibe.core.hooks.events import AfterTool, BeforeTool, Event, Outcome, PermissionRequest
 from vibe.core.needs import Access, Need, Reads, Writes
@@ -73,8 +73,7 @@ class Crossing:
 
     async def _admit_and_run(self) -> EffectState:
         agent, conversation = self.agent, self.agent.conversation
-        tool = agent.toolbox.find(self.call.name)
-        given = given_arguments(self.call)
+        tool, given = addressed(agent.toolbox, self.call)
         arguments = validated(tool, given)
         outcome = await self._fire(BeforeTool(self.effect.id, tool, given))
         if outcome.arguments is not None:

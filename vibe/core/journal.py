@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from vibe.core.messages import ToolSpec
 from vibe.protocol.effects import EffectState
 from vibe.protocol.entries import Entry
 from vibe.protocol.errors import VibeError
@@ -27,9 +28,10 @@ class Described(Wire, tag="session"):
 
 
 class Prefix(Wire, tag="prefix"):
-    """The system prompt, kept so that a resumed conversation still hits the provider's cache."""
+    """The system prompt and the outside tools, kept so that a resumed conversation still hits the provider's cache."""
 
     system: str
+    tools: list[ToolSpec] = []
 
 
 class Recorded(Wire, tag="entry"):

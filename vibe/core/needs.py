@@ -54,3 +54,5 @@ class Access(Struct, frozen=True):
     write: frozenset[Path] = frozenset()
     env: frozenset[str] = frozenset()
     hosts: frozenset[str] = frozenset()
+    # A server, which has a network of its own and is asked about by this name.
+    holder: str = ""

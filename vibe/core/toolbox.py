@@ -31,7 +31,10 @@ class Toolbox:
         self.outside = outside
         self._own = own
         self._is_enabled = is_enabled
-        self._listed: list[Tool[Any]] = []
+        # The hidden tools that this conversation lists all the same, and the tools that reach the rest.
+        self.offered: list[ToolSpec] = []
+        self.finders: list[Tool[Any]] = []
+        self._listed: tuple[list[Tool[Any]], list[ToolSpec]] = ([], [])
         self._specs: list[ToolSpec] = []
         self.tokens = 0
 
@@ -39,23 +42,28 @@ class Toolbox:
         """The first tool of a name wins, so nothing can pose as a built-in one."""
         tools: dict[str, Tool[Any]] = {}
         for tool in self._every_tool():
-            if self._is_enabled(tool.name):
+            if self.allows(tool.name):
                 tools.setdefault(tool.name, tool)
         return tools
 
     def specs(self) -> list[ToolSpec]:
         """The same list for as long as the tools are the same."""
         listed = [tool for tool in self.enabled().values() if not tool.hidden]
-        if listed != self._listed:
-            self._listed, self._specs = listed, [tool.spec() for tool in listed]
+        names = {tool.name for tool in listed}
+        offered = [spec for spec in self.offered if self.allows(spec.name) and spec.name not in names]
+        if (listed, offered) != self._listed:
+            self._listed, self._specs = (listed, offered), [tool.spec() for tool in listed] + offered
             self.tokens = text_tokens(msgspec.json.encode(self._specs).decode())
         return self._specs
 
     def find(self, name: str) -> Tool[Any]:
         for tool in self._every_tool():
-            if tool.name == name and self._is_enabled(name):
+            if tool.name == name and self.allows(name):
                 return tool
         raise ToolError(f"There is no tool {name!r} here. The tools are: {', '.join(s.name for s in self.specs())}.")
 
+    def allows(self, name: str) -> bool:
+        return any(name == finder.name for finder in self.finders) or self._is_enabled(name)
+
     def _every_tool(self) -> list[Tool[Any]]:
-        return [*self._own(), *(tool for source in self.outside for tool in source.tools)]
+        return [*self._own(), *self.finders, *(tool for source in self.outside for tool in source.tools)]

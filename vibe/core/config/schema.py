@@ -89,6 +89,7 @@ class McpAuth(Table, frozen=True):
     api_key_format: str = "Bearer {token}"
     scopes: list[str] = []
     client_id: str | None = None
+    client_secret_env: str = ""
     client_metadata_url: str | None = None
     redirect_port: Port = 47823
 

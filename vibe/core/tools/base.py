@@ -25,6 +25,7 @@ class ToolResult(msgspec.Struct):
     output: Any = None
     images: list[Image] = []
     untrusted: str | None = None
+    failed: bool = False
 
 
 class Invocation(msgspec.Struct):
@@ -42,6 +43,8 @@ class Tool(Generic[A]):
     arguments: type[A]
     # Mistral Vibe's dotted name, which hooks and scripts match on.
     qualified_name: str | None = None
+    # Claude Code's name for an MCP server's tool.
+    claude_name: str | None = None
     kind: EffectKind = "tool"
     verbs: tuple[str, str] = ("Calling", "Called")
     # Neighbouring calls of concurrent tools run at the same time.
@@ -59,6 +62,10 @@ class Tool(Generic[A]):
         present = {key: value for key, value in given.items() if value is not None}
         spelled = {name: present[alias] for alias, name in self.aliases.items() if alias in present}
         return msgspec.convert(spelled | present, self.arguments, strict=False)
+
+    def forwards(self, given: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
+        """The name and arguments of another tool, if that is what the call is for."""
+        return None
 
     def subject(self, arguments: A) -> str:
         """What follows the verb on the call's line."""
