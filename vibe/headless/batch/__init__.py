@@ -1,0 +1,1 @@
+"""`vibe batch`: a file of tasks, many at once, here or on a cluster."""

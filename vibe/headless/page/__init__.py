@@ -1,0 +1,1 @@
+"""Conversations as one HTML page that loads nothing and runs nothing."""
