@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from vibe.app_server.handlers import handles
 from vibe.app_server.handlers.turn import checked
+from vibe.app_server.saved import saved_folder, saved_sessions
 from vibe.app_server.server import Server
 from vibe.app_server.session import Session
 from vibe.app_server.store import Store, info_of, new_info
@@ -49,7 +50,7 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
 async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
     settings = await server.settings_to_run(params.agent_config)
     store = Store.of(settings)
-    folder = store.find(params.session_id)
+    folder = saved_folder(settings, params.session_id)
     if folder.name in server.sessions:
         return opened(server.sessions[folder.name], params.history_limit)
     if params.agent_config.cwd is None and (info := info_of(folder)):
@@ -63,7 +64,7 @@ async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
 @handles(api.CONTINUE)
 async def continue_latest(server: Server, params: api.OpenParams) -> api.Opened:
     settings = server.settings_for(params.agent_config)
-    saved = Store.of(settings).sessions(str(settings.cwd))
+    saved = saved_sessions(settings, str(settings.cwd))
     if not saved:
         raise VibeError("not_found", f"There is no conversation to continue in {settings.cwd}")
     options = replace(params.agent_config, cwd=str(settings.cwd))
@@ -109,7 +110,7 @@ async def stop(server: Server, params: api.StopParams) -> api.Stopped:
 async def delete(server: Server, params: SessionParams) -> Empty:
     import shutil
 
-    journal = Journal(saved(server).find(params.session_id))
+    journal = Journal(Store.of(any_settings(server)).find(params.session_id))
     journal.lock()
     try:
         shutil.rmtree(journal.folder)
@@ -135,16 +136,17 @@ def attach(
     return session
 
 
-def saved(server: Server, cwd: str | None = None) -> Store:
+def any_settings(server: Server) -> Settings:
+    """For finding saved conversations, which every folder keeps in the same place."""
     running = next(iter(server.sessions.values()), None)
-    return Store.of(running.settings if running else server.settings_for(AgentConfig(cwd=cwd)))
+    return running.settings if running else server.settings_for(AgentConfig())
 
 
 def find_conversation(server: Server, session_id: str) -> Conversation:
     """An open conversation, or a saved one to look at."""
     if session_id in server.sessions:
         return server.sessions[session_id].conversation
-    return Conversation.read(Journal(saved(server).find(session_id)))
+    return Conversation.read(Journal(saved_folder(any_settings(server), session_id)))
 
 
 def _is_wanted(entry: Entry, params: api.ForkParams) -> bool:

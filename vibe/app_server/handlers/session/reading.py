@@ -3,7 +3,8 @@
 import os
 
 from vibe.app_server.handlers import handles
-from vibe.app_server.handlers.session.opening import find_conversation, saved
+from vibe.app_server.handlers.session.opening import any_settings, find_conversation
+from vibe.app_server.saved import saved_sessions
 from vibe.app_server.server import Server
 from vibe.app_server.views import page_of, view_of
 from vibe.app_server.work import brief
@@ -28,7 +29,7 @@ async def history(server: Server, params: api.HistoryParams) -> api.HistoryPage:
 
 @handles(api.LIST)
 async def list_sessions(server: Server, params: api.ListParams) -> api.SessionPage:
-    found = saved(server, params.cwd).sessions(params.cwd and os.path.realpath(params.cwd))
+    found = saved_sessions(any_settings(server), params.cwd and os.path.realpath(params.cwd))
     if params.cursor is not None and not params.cursor.isdecimal():
         raise VibeError("stale_cursor", "That is no cursor of this list")
     start = int(params.cursor or 0)

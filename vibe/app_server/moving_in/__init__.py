@@ -1,0 +1,1 @@
+"""Mistral Vibe's saved conversations. Its folders are only ever read: a copy is what goes on."""
