@@ -71,6 +71,21 @@ def test_a_run_killed_in_a_command_can_be_undone(vibe, model, work):
     assert contents(work) == {"a": "old\n"}
 
 
+def test_what_a_background_job_deleted_between_calls_can_be_brought_back(vibe, model, work):
+    def let_the_job_finish(_):
+        (work / "go").touch()
+        wait_until(lambda: not (work / "a").exists())
+        return "Done."
+
+    (work / "a").write_text("precious\n")
+    model.play(bash("until [ -e go ]; do sleep 0.02; done; rm go a", background=True), let_the_job_finish)
+    vibe("-p", "go")
+
+    assert "they stay: a." in vibe("undo", input="n\n", status=1).stdout
+    vibe("undo", "--background", "--yes")
+    assert contents(work) == {"a": "precious\n"}
+
+
 def test_a_file_too_big_for_undo_is_read_only_and_the_user_is_told(vibe, model, work):
     (work / "disk.img").touch()
     os.truncate(work / "disk.img", 5 << 30)

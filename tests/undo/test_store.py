@@ -188,6 +188,7 @@ async def test_the_store_of_a_folder_unused_for_a_month_is_deleted(project):
     stores = {days: project.home / f".vibe/projects/other-{days}/undo" for days in (20, 40)}
     for days, store in stores.items():
         (store / "calls").mkdir(parents=True)
+        (store / "store.db").touch()
         os.utime(store / "calls", (time.time() - days * 86400,) * 2)
     await project.agent().run("true")
 

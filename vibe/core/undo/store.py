@@ -248,9 +248,9 @@ def _digests(content: bytes | None) -> list[bytes]:
 
 def remove_abandoned(own: Path) -> None:
     """Deletes the stores of other working folders in which nothing has been changed for a month."""
-    for calls in own.parent.parent.glob(f"*/{own.name}/calls"):
+    for folder in (file.parent for file in own.parent.parent.glob(f"*/{own.name}/store.db")):
         with suppress(OSError):
-            if calls.parent != own and time.time() - calls.stat().st_mtime > ABANDONED_DAYS * 86400:
+            if folder != own and time.time() - (folder / "calls").stat().st_mtime > ABANDONED_DAYS * 86400:
                 import shutil
 
-                shutil.rmtree(calls.parent)
+                shutil.rmtree(folder)

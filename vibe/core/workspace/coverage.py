@@ -15,9 +15,9 @@ from vibe.core.workspace.tree import MAX_LEFT_OUT, Entry, Tree, shed
 
 def too_big(tree: Tree, git: Git, roots: set[str], limit: int) -> set[str]:
     """A few files and folders to leave out, so that the rest fits in `limit` bytes."""
-    left_out = tree.oversized | tree.crowded
+    left_out = {path for path in tree.oversized | tree.crowded if names.is_under(path, roots)}
     if len(left_out) > MAX_LEFT_OUT:
-        left_out = set(tree.crowded)
+        left_out &= tree.crowded
     elif tree.bytes - sum(entry.size for entry in map(tree.get, tree.oversized) if entry) <= limit:
         return left_out
     entries = {path: entry for path, entry in tree.entries(roots) if path not in left_out}
