@@ -41,7 +41,7 @@ class Cluster:
 
 @pytest.fixture
 def cluster(vibe, tmp_path, configure):
-    configure(key_variable="SCRIPTED_KEY", input_price=1_000_000)
+    configure(key_variable="SCRIPTED_KEY", input_price=1000)
     return Cluster(vibe, tmp_path)
 
 
@@ -72,7 +72,8 @@ def test_a_killed_workers_tasks_run_again_and_each_is_recorded_once(batch, clust
     assert sorted(re.findall(r"^(\w)  passed", process.stderr.read(), re.MULTILINE)) == batch.recorded == names
     assert all(batch.patch(name).endswith(f" one\n+{name}\n") for name in names)
     assert not (batch.out / ".batch/earlier").exists()
-    assert batch.summary["cost_usd"] == sum(task["cost_usd"] for task in batch.summary["tasks"]) > 0
+    assert batch.summary["cost_usd"] == pytest.approx(sum(task["cost_usd"] for task in batch.summary["tasks"]))
+    assert batch.summary["cost_usd"] > 0
 
 
 def test_over_tls_strangers_are_refused_and_a_dead_batchs_tasks_stop(batch, cluster, model, tmp_path, environ):
@@ -97,5 +98,5 @@ def test_over_tls_strangers_are_refused_and_a_dead_batchs_tasks_stop(batch, clus
     batch.write({"id": "a"}, {"id": "b", "prompt": "$ true"})
     model.play(model.default, lambda request: Answer("Half", [batch.follow(request)], usage=(1, 0)))
     model.play(Answer("Never", hold=threading.Event()))
-    batch("--scheduler", address, "--jobs", 1, "--max-total-price", 2, status=3)
+    batch("--scheduler", address, "--jobs", 1, "--max-total-price", 0.002, status=3)
     assert batch.statuses == {"a": "finished", "b": "unfinished"}
