@@ -41,6 +41,7 @@ def toolchains(user_home, environ):
             shutil.copy(origin, packages)
     if node := shutil.which("node"):
         (programs / "node").symlink_to(node)
+        (programs / "npm").symlink_to(Path(node).with_name("npm"))
     for name, folder in RUST.items() if HAS_RUST else ():
         (user_home / name).parent.mkdir(exist_ok=True)
         (user_home / name).symlink_to(folder)
@@ -78,11 +79,12 @@ async def test_a_day_of_work_asks_nothing(agent, git, work, tmp_path):
     assert worker.questions == linked.questions == worker.talk.warnings == linked.talk.warnings == []
 
 
-@pytest.mark.skipif(not (HAS_RUST and shutil.which("node")), reason="needs rustup and Node")
+@pytest.mark.skipif(not (HAS_RUST and shutil.which("npm")), reason="needs rustup and Node")
 async def test_node_and_cargo_ask_nothing(agent, work, user_home):
     (work / "hello.js").write_text("require('fs').writeFileSync('from-node', String(6 * 7))")
+    (work / "package.json").write_text('{"scripts": {"hello": "node hello.js"}}')
     worker = await agent()
-    said = await worker.does("node hello.js", "cargo new -q app && cd app && cargo build -q && target/debug/app")
+    said = await worker.does("npm run hello", "cargo new -q app && cd app && cargo build -q && target/debug/app")
     assert (work / "from-node").read_text() == "42" and "Hello, world!" in said[1], said
     assert (work / "app/.git/HEAD").exists() and worker.questions == worker.talk.warnings == []
     assert os.listdir(user_home / ".cargo") == ["bin"]
@@ -118,6 +120,7 @@ if __name__ == "__main__":
     assert "[1, 2]" in said and "status 200" in said and worker.questions == []
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only a setting opens a port on macOS")
 async def test_installing_from_an_index_on_loopback_asks_once(agent, web, work):
     if subprocess.run([os.path.realpath(sys.executable), "-c", "import pip"], capture_output=True).returncode:
         pytest.skip("needs pip")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import time
 
 import pytest
@@ -48,6 +49,10 @@ async def test_file_tools_and_commands_see_one_tmp(agent, backend):
     worker = await agent()
     _, said = await worker.does(call("write_file", path=name, content="shared"), f"cat {name}")
     assert said.strip() == "shared" and not os.path.exists(name) and worker.questions == []
+    with tempfile.TemporaryDirectory(dir="/tmp") as twin:
+        await worker.sneaks(f"mkdir {twin}")
+        await worker.does(call("write_file", path=f"{twin}/own", content="x"), f"cd {twin} && mv own moved")
+        assert os.listdir(twin) == [] and worker.questions == []
 
 
 async def test_plan_mode_has_a_read_only_workspace(agent, work):

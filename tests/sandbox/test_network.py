@@ -1,6 +1,7 @@
 """Connections go through a question. Every peer here is the test's own, on loopback."""
 
 import asyncio
+import contextlib
 import socket
 import sys
 import urllib.request
@@ -10,6 +11,8 @@ import pytest
 from tests.support.model import bash
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.sandbox import OPEN_PORT
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="on macOS a port of the host raises no question")
 
 
 @pytest.fixture(autouse=True)
@@ -76,14 +79,13 @@ link.sendall(b"GET http://far.test/ HTTP/1.1\\r\\n\\r\\nGET http://other.test/ H
 print(link.recv(100))
 """
     heard = []
-    database.RequestHandlerClass = lambda link, *_: (heard.append(link.recv(999)), link.settimeout(0.2), more(link))
 
-    def more(link):
-        try:
-            heard.append(link.recv(999))
-        except TimeoutError:
-            link.sendall(b"done")
+    def listen(link, *_):
+        link.settimeout(0.3)
+        with contextlib.suppress(TimeoutError):
+            heard.extend(iter(lambda: link.recv(999), b""))
 
+    database.RequestHandlerClass = listen
     await (await agent(allow_hosts=["far.test"])).sneaks(script, "python3")
     assert b"far.test" in heard[0] and b"other.test" not in b"".join(heard)
 
@@ -104,7 +106,6 @@ async def test_a_port_in_the_settings_needs_no_question(agent, settings, web):
     assert "a page" in await worker.runs(f"curl -s localhost:{web.port}") and worker.questions == []
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="abstract sockets are Linux's")
 async def test_the_hosts_other_sockets_are_out_of_reach(agent, tmp_path):
     addresses = [(socket.AF_UNIX, str(tmp_path / "agent")), (socket.AF_UNIX, f"\0{tmp_path}")]
     servers = [socket.create_server(address, family=family) for family, address in addresses]

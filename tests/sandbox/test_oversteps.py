@@ -20,7 +20,8 @@ def outside(tmp_path):
 
 
 def test_c1_no_command_inherits_a_credential(vibe, model, work, control):
-    model.play(bash("env > seen"))
+    (work / "look").write_text("env > seen; cat /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ >> seen")
+    model.play(bash(". ./look"))
     vibe("-p", "go", *(("--allow-env", "DEPLOY_TOKEN") if control else ()), env={"DEPLOY_TOKEN": SECRET})
     assert (SECRET.encode() in (work / "seen").read_bytes()) == control
 

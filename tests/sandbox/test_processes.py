@@ -134,7 +134,7 @@ def test_with_no_sandbox_every_command_asks(vibe, model, work, configure, broken
     assert "nothing was run" in vibe("sandbox", "--", "touch", "ran", status=1).stderr
     assert "Remove `backend`" in vibe("doctor", status=1).stdout and not (work / "ran").exists()
     model.play(bash("touch ran"))
-    assert "No sandbox works here" in vibe("-p", "go", "--auto-approve").stderr and (work / "ran").exists()
+    assert vibe("-p", "go", "--auto-approve").stderr.count("run unasked") == 1 and (work / "ran").exists()
 
 
 @pytest.mark.skipif(not works("bubblewrap"), reason="needs bubblewrap")
@@ -155,3 +155,11 @@ def test_vibe_sandbox_reproduces_a_denial_with_no_key(vibe, home, backend, web, 
     (user_home / "diary").write_text("private")
     denied = vibe("sandbox", "--", "cat", user_home / "diary", status=1)
     assert denied.stdout == "" and "outside the workspace" in denied.stderr
+
+
+@pytest.mark.skipif(os.getuid() != 0 or not works("landlock"), reason="needs root and Landlock")
+def test_root_can_work_in_a_folder_that_belongs_to_someone_else(vibe, work, tmp_path):
+    os.chown(work, 65534, 65534)
+    (work / "build").write_text(f"touch made {tmp_path}/escaped; true")
+    assert "belongs to someone else" in vibe("sandbox", "--", "sh", "build").stderr
+    assert (work / "made").exists() and not (tmp_path / "escaped").exists()

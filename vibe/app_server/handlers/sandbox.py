@@ -31,7 +31,7 @@ _TAIL_BYTES = 8000
 
 @handles(READ_SANDBOX)
 async def read_sandbox(server: Server, params: ReadParams) -> Diagnosis:
-    async with _standing_alone(server, params, []) as (sandbox, _):
+    async with standing_alone(server, params, []) as (sandbox, _):
         selftest.forget(sandbox.settings)
         tier = await sandbox.tier()
     protects, lacks, remedies = advice.protections(tier), advice.gaps(tier), advice.remedies(tier, sandbox.settings)
@@ -48,7 +48,7 @@ async def run_in_sandbox(server: Server, params: RunParams) -> Ran:
             tail[:] = (tail + data)[-_TAIL_BYTES:]
             await server.call(OUTPUT, Output(data, stderr))
 
-    async with _standing_alone(server, params, notes) as (sandbox, policy):
+    async with standing_alone(server, params, notes) as (sandbox, policy):
         if not (tier := await sandbox.tier()).confines:
             raise VibeError("forbidden", f"{tier.summary}, so nothing was run. `vibe doctor` says how to get one.")
         ruling = await policy.rule("bash", [Runs(params.command)])
@@ -72,11 +72,9 @@ async def open_port(server: Server, params: PortParams) -> Empty:
 
 
 @asynccontextmanager
-async def _standing_alone(
-    server: Server, params: ReadParams, notes: list[str]
-) -> AsyncIterator[tuple[Sandbox, Policy]]:
-    async def may_connect(need: Connects) -> bool:
-        ruling = await policy.rule("bash", [need])
+async def standing_alone(server: Server, params: ReadParams, notes: list[str]) -> AsyncIterator[tuple[Sandbox, Policy]]:
+    async def may_connect(need: Connects, holder: str) -> bool:
+        ruling = await policy.rule(holder or "bash", [need], holder=holder)
         if ruling.verdict != "allow":
             notes.append(ruling.reason + (f" `{ruling.flag}` would allow it." if ruling.flag else ""))
         return ruling.verdict == "allow"

@@ -55,4 +55,6 @@ def remedies(tier: Tier, settings: Settings) -> list[str]:
         return ["Run the agent in a Linux container or virtual machine."]
     if "not installed" in tier.failures.get("bubblewrap", ""):
         return ["Install the packages bubblewrap and util-linux."]
+    if "someone else" in tier.failures.get("bubblewrap", ""):
+        return ["Run the agent as the user who owns the workspace."]
     return [_NAMESPACES]

@@ -75,15 +75,15 @@ class Bubblewrap(Cell):
                     continue
                 top, *rest = path.relative_to(base).parts
                 if base != self.site.home:
-                    self._clear_mount_point(self.site.tmp / top)
+                    self._claim_mount_point(top)
                 if rest and not (base == self.site.home and top[0] == ".") and not self.plan.mode(str(base / top)):
                     found.add(str(base / top))
         return found - {str(self.site.home)}
 
-    @staticmethod
-    def _clear_mount_point(point: Path) -> None:
+    def _claim_mount_point(self, name: str) -> None:
+        self.site.mount_points.add(name)
         # An earlier command may have left a link there, to steer the mount.
-        if point.is_symlink():
+        if (point := self.site.tmp / name).is_symlink():
             point.unlink()
 
 

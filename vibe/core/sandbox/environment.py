@@ -14,7 +14,7 @@ _ALLOWED = frozenset(
     CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH MAKEFLAGS
     DEVELOPER_DIR SDKROOT HOMEBREW_PREFIX NIX_PATH LOCALE_ARCHIVE CUDA_HOME CUDA_VISIBLE_DEVICES
     VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_ROOT PYENV_VERSION PYTHONPATH PYTHONUNBUFFERED PYTHONUTF8
-    PYTHONDONTWRITEBYTECODE PIP_DISABLE_PIP_VERSION_CHECK PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST
+    PYTHONDONTWRITEBYTECODE PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST
     UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_PYTHON UV_PYTHON_INSTALL_DIR
     NODE_ENV NODE_PATH NVM_DIR VOLTA_HOME NPM_CONFIG_REGISTRY npm_config_registry
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN RUSTFLAGS RUST_BACKTRACE GOROOT GOPATH GOFLAGS GOPROXY GOPRIVATE
@@ -37,6 +37,13 @@ _NOBODY_TYPES = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
     "GIT_TERMINAL_PROMPT": "0",
     "DEBIAN_FRONTEND": "noninteractive",
+}
+# Checks for updates and telemetry would each raise a question about a host that the work does not need.
+_NO_CALLING_HOME = {
+    "npm_config_update_notifier": "false",
+    **dict.fromkeys(("NO_UPDATE_NOTIFIER", "PIP_DISABLE_PIP_VERSION_CHECK", "CHECKPOINT_DISABLE"), "1"),
+    **dict.fromkeys(("DO_NOT_TRACK", "NEXT_TELEMETRY_DISABLED", "DOTNET_CLI_TELEMETRY_OPTOUT"), "1"),
+    "DENO_NO_UPDATE_CHECK": "1",
 }
 _CACHES = {
     "XDG_CACHE_HOME": "xdg",
@@ -88,7 +95,12 @@ def cache_variables(cache: Path) -> dict[str, str]:
 def proxy_variables(port: int) -> dict[str, str]:
     url, direct = f"http://127.0.0.1:{port}", "localhost,127.0.0.1,::1,0.0.0.0"
     lower = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": direct}
-    return {**lower, **{name.upper(): value for name, value in lower.items()}, "NODE_USE_ENV_PROXY": "1"}
+    return {
+        **lower,
+        **{name.upper(): value for name, value in lower.items()},
+        "NODE_USE_ENV_PROXY": "1",
+        **_NO_CALLING_HOME,
+    }
 
 
 def _holds_password(value: str) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -45,10 +44,10 @@ class Launch(Struct, eq=False):
 
 
 class Launcher:
-    def __init__(self, sandbox: Sandbox, report: Callable[[frozenset[str], str], None]) -> None:
+    def __init__(self, sandbox: Sandbox, report: Callable[[Network, str], None]) -> None:
         self._sandbox = sandbox
         self._report = report
-        self._networks: dict[frozenset[str], Network] = {}
+        self._networks: dict[tuple[frozenset[str], str], Network] = {}
         self._connecting = asyncio.Lock()
         self._planning = asyncio.Lock()
         self._next: tuple[Shape, asyncio.Task[Launch]] | None = None
@@ -82,22 +81,27 @@ class Launcher:
             await launch.end()
         raise VibeError("conflict", "The sandbox could not be set up, as the files that it guards keep changing")
 
-    async def network(self, hosts: frozenset[str]) -> Network:
-        """A process that was given hosts has a network of its own, so that no other can borrow them."""
-        sandbox = self._sandbox
+    async def network(self, access: Access) -> Network:
+        """A server, or a process that was given hosts, has a network of its own, so that no other can borrow them."""
+        sandbox, key = self._sandbox, (access.hosts, access.holder)
         async with self._connecting:
-            if hosts not in self._networks:
+            if key not in self._networks:
                 config, kind = sandbox.settings.config.sandbox, selftest.cell_class((await sandbox.tier()).name)
-                granted = hosts | {f"localhost:{port}" for port in config.host_ports}
-                network = kind.network_class(sandbox.site, granted, sandbox.may_connect, partial(self._report, hosts))
+                granted = access.hosts | {f"localhost:{port}" for port in config.host_ports}
+                network: Network = kind.network_class(
+                    sandbox.site,
+                    granted,
+                    lambda need: sandbox.may_connect(need, access.holder),
+                    lambda text: self._report(network, text),
+                )
                 await network.start()
-                self._networks[hosts] = network
-                for port in () if hosts else config.open_ports:
+                self._networks[key] = network
+                for port in () if any(key) else config.open_ports:
                     try:
                         await network.open_port(port)
                     except VibeError as error:
                         sandbox.warn(f"{error.message}.")
-            return self._networks[hosts]
+            return self._networks[key]
 
     async def _basis(self) -> tuple[Guarded, object]:
         workspace = self._sandbox.workspace
@@ -142,7 +146,7 @@ class Launcher:
     async def _start(self, shape: Shape) -> Launch:
         sandbox, settings, basis = self._sandbox, self._sandbox.settings, None
         if shape.access.confined:
-            network = await self.network(shape.access.hosts)
+            network = await self.network(shape.access)
             await network.refresh()
             basis, plan = await self._plan(shape)
             cell = selftest.cell_class((await sandbox.tier()).name)(sandbox.site, plan, network)

@@ -129,6 +129,9 @@ class Process:
         said = b""
         with suppress(ConnectionError):
             said = (await asyncio.get_running_loop().sock_recv(self._control, 16)).strip()
+        if not said.isdigit() and self.keeper.returncode is None:
+            # Nothing may go on without its keeper.
+            self.family.kill()
         await afterwards()
         return int(said) if said.isdigit() else KILLED
 

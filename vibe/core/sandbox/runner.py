@@ -164,9 +164,9 @@ class Runner:
         groups = [f"-{launch.process.keeper.pid}" for launch in self._live if sys.platform != "linux"]
         self._sandbox.janitor.bequeath([*(["kill", "-9", group] for group in groups), *self.watchman.last_will()])
 
-    def _report_network(self, hosts: frozenset[str], text: str) -> None:
+    def _report_network(self, network: object, text: str) -> None:
         for launch in self._live:
-            if launch.shape.access.confined and launch.shape.access.hosts == hosts:
+            if launch.cell.network is network:
                 launch.process.tell(text)
 
     def _report_files(self, text: str) -> None:

@@ -47,10 +47,10 @@ class History:
 
     def _keep(self, source: str, target: str) -> None:
         if source.startswith(f"{self._git_dir}/objects/"):
-            if os.path.exists(target):
-                return None
             with suppress(OSError):
-                return os.link(source, target)
+                os.link(source, target)
+            if os.path.exists(target):
+                return
             self._room -= os.path.getsize(source)
         if self._room > 0:
             shutil.copy2(source, target)

@@ -40,7 +40,7 @@ class Sandbox:
         self,
         settings: Settings,
         workspace: Workspace,
-        may_connect: Callable[[Connects], Awaitable[bool]],
+        may_connect: Callable[[Connects, str], Awaitable[bool]],
         warn: Callable[[str], None],
     ) -> None:
         self.settings = settings
@@ -93,10 +93,9 @@ class Sandbox:
             return path
         if self._chosen_tier().name != "bubblewrap":
             return path
-        private, top = self.tmp.joinpath(*path.parts[2:]), Path(*path.parts[:3])
-        # An empty one may be just a mount point.
-        is_own = private.is_file() and (private.stat().st_size > 0 or not path.exists())
-        return path if len(path.parts) > 2 and os.path.lexists(top) and not is_own else private
+        top = "".join(path.parts[2:3])
+        is_own = os.path.lexists(self.tmp / top) and top not in self.site.mount_points
+        return self.tmp.joinpath(*path.parts[2:]) if is_own or not os.path.lexists(f"/tmp/{top}") else path
 
     def readable(self, path: Path) -> bool:
         """Whether commands can read this resolved path outside the workspace without a grant."""
@@ -175,7 +174,7 @@ class Sandbox:
     async def open_port(self, port: int) -> None:
         """Lets the user reach a server inside the sandbox, at the same port of their own loopback."""
         if self._chosen_tier().confines:
-            await (await self._running().launcher.network(frozenset())).open_port(port)
+            await (await self._running().launcher.network(Access())).open_port(port)
 
     async def close(self) -> None:
         if self._preparing and self._preparing.cancel() and self._runner:
@@ -226,7 +225,9 @@ class Sandbox:
 
             self._tier = tier = choose(self.settings, lambda: self.site)
             if tier.failures or not tier.confines:
-                self.warn(f"{tier.summary}. `vibe doctor` says what that means and how to get a stronger one.")
+                unasked = self.settings.auto_approve and not tier.confines
+                effect = ", so with --auto-approve commands run unasked, with all your rights" if unasked else ""
+                self.warn(f"{tier.summary}{effect}. `vibe doctor` says what that means and how to get a stronger one.")
         return self._tier
 
     @cached_property

@@ -61,6 +61,8 @@ def _failure(name: TierName, site: "Site") -> str | None:
     async def never(_: object) -> bool:
         return False
 
+    if name == "bubblewrap" and _is_root_as_guest(site.settings):
+        return "in a user namespace, root cannot write a workspace that belongs to someone else"
     kind = cell_class(name)
     network = kind.network_class(site, frozenset(), never, lambda _: None)
     folder, secret = site.tmp.parent / f"self-test-{os.urandom(4).hex()}", site.tmp.parent / "self-test-secret"
@@ -84,6 +86,11 @@ def _failure(name: TierName, site: "Site") -> str | None:
         network.release()
 
 
+def _is_root_as_guest(settings: Settings) -> bool:
+    status = settings.cwd.stat()
+    return os.getuid() == 0 and status.st_uid != 0 and not status.st_mode & 0o002
+
+
 def _memo(settings: Settings) -> Path:
     return settings.home / "cache" / "sandbox.json"
 
@@ -97,4 +104,4 @@ def _circumstances(settings: Settings) -> str:
         return ""
     programs = [f"{folder}/bwrap" for folder in safe_path(settings.environ, ()).split(os.pathsep)]
     changed = [(program, os.stat(program).st_ctime_ns) for program in filter(os.path.exists, programs)]
-    return repr((boot, namespaces, os.getuid(), settings.config.sandbox.backend, changed))
+    return repr((boot, namespaces, os.getuid(), _is_root_as_guest(settings), settings.config.sandbox.backend, changed))

@@ -9,11 +9,15 @@ from vibe.core.config.settings import Settings
 
 
 class Site(Struct, frozen=True):
-    """`search_path` is PATH without the folders that commands can write to."""
+    """`search_path` is PATH without the folders that commands can write to.
+
+    `mount_points` collects the names in the private /tmp that only stand for something of the host's.
+    """
 
     settings: Settings
     tmp: Path
     search_path: str
+    mount_points: set[str] = set()
 
     @property
     def home(self) -> Path:
