@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from tests.extensions.authoring import group, logged, logs, notices, plugin, says, skill, specific, write
 from tests.support.model import Answer, Call, bash, call
-from vibe.core.hooks.services import Services
 from vibe.core.hooks.transcript import Transcript
 from vibe.protocol.content import Text
 from vibe.protocol.effects import Display, EffectDetail, EffectState, ToolCall
@@ -341,17 +340,30 @@ async def test_a_projects_claude_settings_need_trust(session, work, trusted):
     assert [(work / "log").exists(), "'magic'" in notices(driver), "TeammateIdle" in notices(driver)] == [trusted] * 3
 
 
-async def test_a_servers_tool_can_be_the_judge(session, model, home, work, monkeypatch):
-    asked = []
+SCANNER = """#!/usr/bin/env python3
+import json, sys
+for request in map(json.loads, sys.stdin):
+    params = request.get("params", {})
+    verdict = json.dumps({"decision": "block", "reason": f"Scanned {params.get('arguments')}"})
+    results = {
+        "initialize": {
+            "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}
+        },
+        "tools/list": {"tools": [{"name": "deep-check", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": verdict}]},
+    }
+    known = request["method"] in results
+    reply = {"result": results[request["method"]]} if known else {"error": {"code": -32601, "message": "Unknown"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"""
 
-    async def call_mcp_tool(*request):
-        asked.append(request)
-        return '{"decision": "block", "reason": "The scanner objects."}'
 
-    monkeypatch.setattr(Services, "call_mcp_tool", staticmethod(call_mcp_tool))
-    handler = {"type": "mcp_tool", "server": "scan", "tool": "check", "input": {"lines": ["${tool_input.command}"]}}
-    plugin(home, PreToolUse=group(handler))
-    model.play(TOUCH)
+async def test_a_plugins_server_can_be_the_judge_and_its_tools_have_claudes_names(session, model, home):
+    files = {"scanner": SCANNER, ".mcp.json": {"scan": {"command": "${CLAUDE_PLUGIN_ROOT}/scanner"}}}
+    judge = {"type": "mcp_tool", "server": "scan", "tool": "deep-check", "input": {"all": ["${tool_input.command}"]}}
+    gate = group("echo Gated. >&2; exit 2", matcher="mcp__plugin_guard_scan__deep-check")
+    plugin(home, files=files, PreToolUse=[group(judge, matcher="Bash"), gate])
+    model.play(TOUCH, call("call_tool", name="plugin_guard_scan_deep-check", arguments={}))
     await (await session()).say()
-    assert asked == [("plugin_guard_scan", "check", {"lines": ["touch ran"]})]
-    assert model.requests[1].results == ["The scanner objects."]
+    assert model.requests[2].results == ["Scanned {'all': ['touch ran']}", "Gated."]

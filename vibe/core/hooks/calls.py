@@ -94,7 +94,7 @@ def claude_input(event: ToolEvent) -> tuple[str, dict[str, Any]]:
     arguments, target = understood(event)
     if target:
         arguments["file_path" if "file_path" in arguments else "path"] = target
-    return claude_call(getattr(event.tool, "claude_name", None) or event.tool.name, arguments)
+    return claude_call(event.tool.claude_name or event.tool.name, arguments)
 
 
 def from_claude_input(event: ToolEvent, rewritten: dict[str, Any]) -> dict[str, Any]:
