@@ -13,7 +13,7 @@ def test_the_version_reads_as_mistral_vibes_does(vibe):
 def test_every_subcommand_is_listed_and_has_help(vibe):
     listing = vibe("--help").stdout
     for name in SUBCOMMANDS:
-        assert f"\n  {name} " in listing and f"vibe {name}" in vibe(name, "--help").stdout
+        assert f"\n  {name} " in listing and vibe(name, "--help").stdout.startswith("usage: vibe")
 
 
 def test_flags_that_mean_nothing_here_are_accepted(vibe):

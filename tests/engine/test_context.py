@@ -144,3 +144,13 @@ async def test_a_refused_image_is_not_sent_again(session, model, configure):
     await talk.say("continue")
     assert kinds(talk) == ["images_removed"] and "An image was here" in model.requests[-1].text
     assert sum(bool(request.images) for request in model.requests) == 1
+
+
+async def test_a_folders_instructions_outlast_masking(session, model, configure, work):
+    configure(max_context_length=16_000)
+    (work / "lib").mkdir()
+    (work / "lib/AGENTS.md").write_text("Keep lib pure.")
+    (work / "lib/a").write_text("old words " * 100)
+    model.play(call("read_file", path="lib/a"), *(reading(work, number, 3000) for number in range(20)))
+    await (await session(trust_workspace=True)).say()
+    assert "Keep lib pure." in model.requests[-1].results[0] and "old words" not in model.requests[-1].results[0]

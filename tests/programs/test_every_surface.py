@@ -42,7 +42,7 @@ def terminal(vibe, work, approve):
     with Terminal(["tidy up"], work, vibe.environ) as app:
         app.sees("No, and say what to do instead")
         app.pause(READING_TIME + 0.2)
-        app.write(re.search(rf"(\d)\.? +{'Yes' if approve else 'No'}\b(?!,)", app.screen)[1])
+        app.write(re.search(rf"(\d)\. {'Yes, once' if approve else 'No '}", app.screen)[1] + "\r")
         app.sees("All tidy.")
         app.pause(0.3)
 

@@ -100,7 +100,6 @@ def recall(agent: Agent) -> None:
     """Bring all that an agent derives from its history in line with it, after a resume or a rewind."""
     agent.context = Context(agent.conversation)
     agent.instructions.forget_nested()
-    agent.nested_instructions.clear()
     todos: object = []
     for entry in agent.conversation.entries:
         if isinstance(entry, Message) and entry.source != "harness":
@@ -115,6 +114,7 @@ def recall(agent: Agent) -> None:
 
 async def dismantle(agent: Agent) -> None:
     await asyncio.gather(agent.extensions.close(), agent.builtins.close())
+    agent.model.close()
     agent.conversation.journal.close()
 
 

@@ -33,6 +33,7 @@ class Turns:
         self._session = session
         self.queue = TurnQueue()
         self.by_idempotency_key: dict[str, str] = {}
+        self._wakeful: Message | None = None
         self._task: asyncio.Task[Any] | None = None
 
     @property
@@ -81,7 +82,10 @@ class Turns:
 
     def wake(self, news: str) -> None:
         self._session.agent.tell(news)
-        if not self.active and not self._session.closing and not self._session.settings.options.headless:
+        if self._session.closing or self._session.settings.options.headless:
+            return
+        self._wakeful = self._session.agent.inbox[-1]
+        if not self.active:
             with contextlib.suppress(VibeError):
                 self.prompt([])
 
@@ -100,7 +104,7 @@ class Turns:
             item = self.queue.items[0]
             self.prompt(item.content, queue_item_id=item.id)
             self.dequeue(item.id)
-        elif any(message.source == "turn_steer" for message in self._session.agent.inbox):
+        elif any(message.source == "turn_steer" or message is self._wakeful for message in self._session.agent.inbox):
             self.prompt([])
 
     async def _run(self, turn: Turn, work: Work) -> str | None:
@@ -126,13 +130,16 @@ class Turns:
         assert conversation.turn
         turn = self._ended(conversation.turn, task)
         conversation.settle_unfinished()
+        goes_on = turn.status == "completed" and not turn.limit and not session.closing
         with contextlib.suppress(VibeError):
+            if not goes_on:  # Steering that the model did not get to is kept all the same.
+                session.agent.deliver()
             conversation.record(TurnChanged(turn))
         conversation.turns[turn.id], conversation.turn, self._task = turn, None, None
         session.publish()
         write_summary(conversation)
         session.feed.emit(TurnCompleted(turn))
-        if turn.status == "completed" and not turn.limit and not session.closing:
+        if goes_on:
             with contextlib.suppress(VibeError):
                 return self.start_next()
         return self._set_queue(self.queue.items, paused=True) if self.queue.items else None

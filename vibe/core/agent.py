@@ -72,7 +72,6 @@ class Agent(Struct, kw_only=True):
     source: Literal["startup", "resume", "clear", "fork"] | None = "startup"
     # What the model reads at its next step: the user's steering, and news.
     inbox: list[Message] = []
-    nested_instructions: list[str] = []
     # The parts of the system prompt that can change, as they stand now, by topic.
     briefing: dict[str, str] = {}
 

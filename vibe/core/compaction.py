@@ -188,7 +188,7 @@ def _handover(agent: Agent, summary: str, start: int, allowance: int) -> str:
     todos = [f"- [{todo.status}] {todo.id}: {todo.content}" for todo in agent.todos]
     sections = {
         "Earlier messages were summarised to save room; search_history can still find them. The summary:": [summary],
-        "Instructions that still hold:": agent.nested_instructions,
+        "Instructions that still hold:": list(context.instructions.values()),
         "Your todo list:": todos,
         "The user's messages, word for word, the latest last:": quoted,
     }

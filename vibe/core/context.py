@@ -38,8 +38,10 @@ def tokens_of(messages: Iterable[ModelMessage]) -> int:
 
 
 def masked(message: ModelMessage) -> ModelMessage:
-    if isinstance(message, ToolMessage) and (len(message.text) > 2 * len(MASKED) or message.images):
-        return replace(message, text=MASKED, images=())
+    if isinstance(message, ToolMessage) and (
+        len(message.text) > len(message.lasting) + 2 * len(MASKED) or message.images
+    ):
+        return replace(message, text=f"{MASKED}\n{message.lasting}".strip(), images=())
     return message
 
 
@@ -84,7 +86,7 @@ def update_on(topic: str, text: str) -> str:
 
 def result_text(effect: Effect) -> str:
     text = effect.state.output_text if effect.state.settled else INTERRUPTED
-    return "\n\n".join([text or "(no output)", *effect.state.notes])
+    return "\n\n".join(filter(None, [text or "(no output)", *effect.state.notes, effect.state.instructions]))
 
 
 class Context:
@@ -96,6 +98,8 @@ class Context:
         self.messages: list[ModelMessage] = []
         self.sources: list[str] = []
         self.prompts: dict[str, str] = {}
+        # Nested AGENTS.md files, by heading.
+        self.instructions: dict[str, str] = {}
         self.updates: dict[str, str] = {}
         self.size = 0
         self.prefix_size = 0
@@ -137,9 +141,11 @@ class Context:
         replay = self._conversation.replays.get(entries[0].reply_id)
         self._append(entries[0], AssistantMessage(text, reasoning, tuple(call for _, call in made), replay))
         for effect, call in made:
-            failed = effect.state.status != "completed"
-            images = tuple(effect.state.images)
-            self._append(effect, ToolMessage(call.id, call.name, result_text(effect), images, failed))
+            state, text = effect.state, result_text(effect)
+            failed, lasting = state.status != "completed", text if effect.detail.kind == "skill" else state.instructions
+            self._append(effect, ToolMessage(call.id, call.name, text, tuple(state.images), failed, lasting))
+            if state.instructions:
+                self.instructions[state.instructions.partition("\n")[0]] = state.instructions
 
     def _fold(self, entry: Entry) -> None:
         match entry:

@@ -125,10 +125,8 @@ class Crossing:
         self, tool: Tool[Any], given: dict[str, Any], needs: Sequence[Need], state: EffectState
     ) -> EffectState:
         agent = self.agent
-        for need in needs:
-            if isinstance(need, Reads | Writes) and (nested := agent.instructions.nested_for(need.path)):
-                agent.nested_instructions.append(nested)
-                self._notes.append(nested)
+        reached = (agent.instructions.nested_for(need.path) for need in needs if isinstance(need, Reads | Writes))
+        state.instructions = "\n\n".join(filter(None, reached))
         if not agent.extensions.hooks.count:
             return state
         text, output = agent.redactor.text(state.output_text), agent.redactor.value(state.output)

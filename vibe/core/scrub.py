@@ -18,7 +18,8 @@ def scrubbed(value: T, redact: Callable[[str], str]) -> T:
 
 def _walk(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        return redact(value)
+        # A file name that is no UTF-8 comes with surrogates, which JSON cannot hold.
+        return redact(value if value.isascii() else value.encode(errors="replace").decode())
     if not value or isinstance(value, Image):
         return value
     if isinstance(value, ToolCall):

@@ -54,13 +54,17 @@ class EffectDetail(Wire):
 
 
 class EffectState(Wire, omit_defaults=True):
-    """`output` is for display and its shape follows the kind. The model reads `output_text`, then `notes`."""
+    """`output` is for display and its shape follows the kind.
+
+    The model reads `output_text`, then `notes` from hooks, then the `instructions` of a folder that the call reached.
+    """
 
     status: Literal["pending", "running", "blocked", "completed", "failed", "cancelled", "skipped"]
     output: Any = None
     output_text: str = ""
     images: list[Image] = []
     notes: list[str] = []
+    instructions: str = ""
     error: Failure | None = None
     reason: str | None = None
     callback_id: str | None = None

@@ -98,7 +98,7 @@ def editing_config(places: Places) -> Iterator[ConfigEditor]:
         except tomlkit.exceptions.ConvertError:
             raise VibeError("invalid_params", "TOML cannot hold a null inside a list or a table.") from None
         after = _draft_settings(places, document)
-        for key in ("system_prompt_id", "compaction_prompt_id", "title_prompt_id"):
+        for key in ("system_prompt_id", "compaction_prompt_id"):
             if key in editor.written:
                 prompt_text(after, getattr(after.user_config, key))
         own = [line for line in after.warnings if line.startswith(f"{path}: ")]

@@ -53,7 +53,7 @@ def _loosens(key: str, value: Any, current: Any) -> bool:
         return leaf == "allowlist" and not set(value) <= set(current)
     if table in ("sandbox", "limits", "max_subagents", "max_concurrent_subagents") and leaf.startswith("max_"):
         return bool(value > current)
-    return table != key and key not in ("session_logging.generate_titles", "session_logging.session_prefix")
+    return table != key
 
 
 def _within(pattern: str, allowed: list[str]) -> bool:

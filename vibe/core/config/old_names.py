@@ -12,7 +12,8 @@ _UNUSED_KEYS = """
     enable_experimental_hooks enable_telemetry enable_update_checks experiment_overrides experiments
     file_watcher_for_autocomplete include_commit_signature managed_shell_tools_enabled narrator_enabled project_context
     raise_on_compaction_failure show_greeting vibe_base_url active_transcribe_model active_tts_model
-    enable_system_trust_store show_subagent_status_list voice_mode_enabled
+    enable_system_trust_store show_subagent_status_list voice_mode_enabled sampling_enabled session_prefix
+    generate_titles title_prompt_id utility_models vision_model
 """
 _UNUSED_PREFIXES = (
     *("vibe_code_", "routed_", "catalog_", "smart_approve", "experimental_", "browser_auth_", "transcribe_", "tts_"),

@@ -102,7 +102,6 @@ class McpServerConfig(Table, frozen=True):
     prompt: str | None = None
     startup_timeout_sec: Amount = 10.0
     tool_timeout_sec: Amount = 60.0
-    sampling_enabled: bool = True
     disabled: bool = False
     disabled_tools: list[str] = []
     command: str | list[str] = ""
@@ -152,15 +151,9 @@ class TranscriptionConfig(Table, frozen=True):
     language: str = ""
 
 
-class UtilityModels(Table, frozen=True):
-    title: str = ""
-
-
 class SessionLogging(Table, frozen=True):
     enabled: bool = True
     save_dir: str = ""
-    session_prefix: str = "session"
-    generate_titles: bool = True
 
 
 class Config(Table, frozen=True):
@@ -171,8 +164,6 @@ class Config(Table, frozen=True):
     providers: dict[str, ProviderConfig] = {}
     models: dict[str, ModelConfig] = {}
     compaction_model: ModelConfig | None = None
-    vision_model: ModelConfig | None = None
-    utility_models: UtilityModels = UtilityModels()
     auto_compact_threshold: Count | None = None
     compaction_max_output_tokens: Positive = 80_000
     compaction_thinking: Thinking | None = None
@@ -211,7 +202,6 @@ class Config(Table, frozen=True):
 
     system_prompt_id: str = "cli"
     compaction_prompt_id: str = "compact"
-    title_prompt_id: str = "session_title"
     include_model_info: bool = True
     include_project_context: bool = True
     include_prompt_detail: bool = True

@@ -9,7 +9,7 @@ from vibe.core.config.defaults import DEFAULT_MODEL
 from vibe.core.config.layers import Layers
 from vibe.core.config.old_names import MODEL_ALIASES
 from vibe.core.config.patterns import matches, suggestion
-from vibe.core.config.schema import Config, ModelConfig, ProviderConfig, UtilityModels
+from vibe.core.config.schema import Config, ModelConfig, ProviderConfig
 from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import AgentConfig
 
@@ -35,9 +35,8 @@ def with_active_model(layers: Layers, options: AgentConfig, variables: Mapping[s
             f"so {active.alias!r} is used.{suggestion(config.active_model, allowed)}"
         )
     usable = {alias: model for alias, model in allowed.items() if _is_usable(layers, config, model, active)}
-    for key in ("compaction_model", "vision_model"):
-        if (helper := getattr(config, key)) and (problem := _problem(config, helper)):
-            raise mistake(layers.source_of(key), key, problem)
+    if config.compaction_model and (problem := _problem(config, config.compaction_model)):
+        raise mistake(layers.source_of("compaction_model"), "compaction_model", problem)
     return replace(config, models=usable | {active.alias: active}, active_model=active.alias)
 
 
@@ -57,8 +56,6 @@ def _served_from(config: Config, url: str, name: str, variables: Mapping[str, st
         models={model.alias: model},
         active_model=model.alias,
         compaction_model=None,
-        vision_model=None,
-        utility_models=UtilityModels(),
     )
 
 

@@ -52,6 +52,10 @@ class Model:
         if self._has_answered and not (probe := self._start_probe()).done():
             await asyncio.wait([probe])
 
+    def close(self) -> None:
+        if self._probe:
+            self._probe.cancel()
+
     def cost(self, usage: Usage) -> float:
         prices, cached = self.config, min(usage.cached_input_tokens, usage.input_tokens)
         cached_price = prices.input_price if prices.cached_input_price is None else prices.cached_input_price

@@ -55,6 +55,8 @@ class Bash(HostedTool[BashArguments]):
 
     async def run(self, arguments: BashArguments, call: Invocation) -> ToolResult:
         if arguments.background:
+            if not self.host.settings.config.enable_background_processes:
+                raise ToolError("Background jobs are switched off. Run it in the foreground.")
             self._jobs.require_room()
             command = await self._start(arguments, call)
             return _result(await self._jobs.start(command, _runs(arguments), call.access), None)
