@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from vibe.app_server.client import Client, connect
-from vibe.manage.plugin import _agreed
+from vibe.manage.plugin import agreed
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods import mcp as methods
 from vibe.protocol.methods.plugin import NameParams
@@ -57,6 +57,8 @@ async def run(argv: list[str]) -> int:
                 print(f"Added {added.name}.")
                 wants_login = added.status == "needs_login" and not arguments.no_login
                 print(_summary(await _log_in(client, added.name) if wants_login else added))
+                if added.status == "failed" and added.transport == "stdio":
+                    print("If it needs the network, a conversation will ask you once for each host.")
             case "remove":
                 await client.call(methods.REMOVE_MCP, NameParams(name))
                 print(f"Removed {visible(name)}.")
@@ -71,7 +73,7 @@ async def run(argv: list[str]) -> int:
                     raise VibeError("not_found", f"There is no MCP server {name!r}. See `vibe mcp list`.")
                 if arguments.command == "review" and servers[0].changes:
                     print(visible(servers[0].changes))
-                    if not _agreed(f"Use {visible(name)} with these changes?", arguments.yes):
+                    if not agreed(f"Use {visible(name)} with these changes?", arguments.yes):
                         return 1
                     servers = [await client.call(methods.REVIEW_MCP, methods.ReviewParams(name, servers[0].digest))]
                 print("\n".join(map(_summary, servers)) or "No MCP servers. Add one with `vibe mcp add`.")

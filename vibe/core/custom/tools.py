@@ -22,18 +22,18 @@ DEFAULT_SECONDS = 600
 class CustomTools(McpServer):
     is_foreign = False
 
-    def __init__(self, whose: str, paths: list[Path], files: list[Path], around: Surroundings) -> None:
+    def __init__(self, whose: str, readable: list[Path], files: list[Path], around: Surroundings) -> None:
         content = sha256()
         for file in (WORKER, *files):
             content.update(sha256(file.read_bytes()).digest())
-        modules = [file for file in files if file.suffix == ".py" and not file.name.startswith("_")]
+        modules = [file.resolve() for file in files if file.suffix == ".py" and not file.name.startswith("_")]
         config = McpServerConfig(
             f"{whose} tools",
             "stdio",
             command=[sys.executable, "-I", "-B", str(WORKER), *map(str, modules)],
             # Being part of the command, this tells the cached definitions of one content from another's.
             env={"VIBE_TOOLS_DIGEST": content.hexdigest()},
-            sandbox=Grants(read=list(map(str, paths))),
+            sandbox=Grants(read=list(map(str, readable))),
             startup_timeout_sec=30,
         )
         super().__init__(config, around)
@@ -74,5 +74,5 @@ def custom_tools(paths: dict[Path, bool], around: Surroundings) -> list[McpServe
             own = [path for path in own if any(map(path.resolve().is_relative_to, around.host.settings.project_dirs))]
         found = (file for path in own for kind in ("*.py", "prompts/*.md") for file in sorted(path.rglob(kind)))
         if files := [file for file in (*own, *found) if file.is_file() and os.access(file, os.R_OK)]:
-            servers.append(CustomTools(whose, own, files, around))
+            servers.append(CustomTools(whose, own + files * (whose == "user"), files, around))
     return servers

@@ -34,10 +34,11 @@ def scripts_of(config: McpServerConfig, settings: Settings) -> list[Path]:
 def access_of(config: McpServerConfig, settings: Settings, holder: str) -> Access:
     """Only the user's own server is shown its program and its folders, since a project could name any."""
     grants = config.sandbox if isinstance(config.sandbox, Grants) else Grants()
-    read, programs = set(map(settings.expand, grants.read)), []
+    read = set(map(settings.expand, grants.read))
     if config.origin == "user":
         folder, program = folder_of(config, settings), command_of(config, settings)[0]
-        programs = [folder / program] * ("/" in program)
+        if "/" in program and not (folder / program).is_relative_to(settings.cwd):
+            read.add(Path(os.path.normpath(folder / program)))
         for path in (folder, *scripts_of(config, settings)):
             if not any(path.is_relative_to(root) for root in settings.roots):
                 read.update(_around(Path(os.path.realpath(path)), settings))
@@ -47,7 +48,6 @@ def access_of(config: McpServerConfig, settings: Settings, holder: str) -> Acces
         write=frozenset(map(settings.expand, grants.write)),
         env=frozenset(grants.env),
         hosts=frozenset(grants.hosts),
-        programs=frozenset(programs),
         holder=holder,
     )
 
@@ -57,5 +57,7 @@ def _around(path: Path, settings: Settings) -> list[Path]:
     packages = [folder for folder in path.parents[:3] if (folder / "package.json").is_file()]
     modules = [folder for folder in path.parents if folder.name == "node_modules"]
     private = (settings.user_home, settings.home, settings.cwd)
-    choices = [path] if path.is_dir() else [*modules[-1:], *packages[:1], path.parent, path]
+    # The sandbox itself finds the installation around a program in a `bin`.
+    is_whole = path.is_dir() or (path.parent.name == "bin" and not modules)
+    choices = [path] if is_whole else [*modules[-1:], *packages[:1], path.parent, path]
     return [one for one in choices if one.exists() and not any(place.is_relative_to(one) for place in private)][:1]

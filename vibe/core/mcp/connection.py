@@ -62,8 +62,9 @@ class Connection:
             server.report("idle")
             return None
         except (AuthorizationRequiredError, ConnectionClosedError) as error:
-            await self._fail(error)
-            return ToolResult(server.trouble, failed=True)
+            if not self._task.done():
+                await self._fail(error)
+            return ToolResult(server.trouble or "The connection closed during the call.", failed=True)
         except asyncio.CancelledError:
             self.abandoned_a_call = True
             raise

@@ -97,6 +97,7 @@ class McpServer:
             if self.status != "ready" or not self.connection:
                 failure = self.trouble or f"The {self.title} is {self.status}."
                 return ToolResult(failure, failed=True)
+            self._first_sight = False
             if result := await self.connection.call(tool, arguments, call):
                 return result
         raise ToolError(f"The {self.title} keeps forgetting this session.")
@@ -106,7 +107,10 @@ class McpServer:
         return self.config.tool_timeout_sec, None
 
     def saw(self, listing: Listing) -> None:
-        """Takes in what the server offers now. Instructions stay as they were first seen or last reviewed."""
+        """Takes in what the server offers now. A first sight lasts until the first call, as some add tools at once.
+
+        Instructions stay as they were first seen or last reviewed.
+        """
         pinned = self.pin.read()
         self._first_sight |= pinned is None
         if pinned is None or self._first_sight or not self.is_foreign:
@@ -155,10 +159,13 @@ class McpServer:
         self._starting = asyncio.create_task(self._connect())
 
     async def _connect(self) -> None:
-        await asyncio.to_thread(import_module, "vibe.core.mcp.connection")
+        try:
+            await asyncio.to_thread(import_module, "vibe.core.mcp.connection")
+        except Exception as error:
+            return self.report("failed", f"the MCP library did not load: {error!r}")
         from vibe.core.mcp.connection import Connection
 
         if self.connection:
             await self.connection.close()
         self.connection = Connection(self)
-        await self.connection.open()
+        return await self.connection.open()

@@ -1,6 +1,7 @@
 """The stdio transport, over a process in the sandbox."""
 
 import asyncio
+import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -66,8 +67,7 @@ class Stdio:
                         line += part
                         if line.endswith(b"\n"):
                             with suppress(ValueError):  # Servers print other things too.
-                                message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-                                await received.send(SessionMessage(message))
+                                await received.send(_message(line))
                             line.clear()
                     if len(line) > MAX_MESSAGE_BYTES:
                         self._stderr.add(b"\nIt sent a message of more than %d bytes." % MAX_MESSAGE_BYTES)
@@ -95,3 +95,9 @@ class Stdio:
                 process.kill()
                 for task in tasks:
                     task.cancel()
+
+
+def _message(line: bytearray) -> SessionMessage:
+    """Half a surrogate pair, which JavaScript leaves when it cuts a string, must not lose the whole answer."""
+    text = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False).encode(errors="replace")
+    return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
