@@ -1,0 +1,1 @@
+"""`--worktree`: a checkout of its own for a conversation."""
