@@ -1,0 +1,1 @@
+"""OpenTelemetry traces. Nothing here is imported unless `enable_otel` is set."""
