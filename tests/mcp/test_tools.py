@@ -157,3 +157,11 @@ async def test_a_servers_form_reaches_the_person(session, model, servers, peer):
     accepted, declined = model.requests[-1].results
     assert '{"count": 3, "sure": false}' in accepted and "decline" in declined
     assert "MCP server docs" in driver.questions[0].request.footer_note
+
+
+async def test_a_subagent_reaches_no_tool_that_its_profile_leaves_out(session, model, servers, peer):
+    servers(peer(tools=MANY))
+    model.play(call("task", task="Look.", agent="explore"), call("call_tool", name="docs_tool001"))
+    await (await opened(session, auto_approve=True)).say()
+    assert "call_tool" in model.requests[0].tools and "call_tool" not in model.requests[1].tools
+    assert "There is no tool" in model.requests[2].results[0]
