@@ -89,7 +89,7 @@ def test_no_level_lets_a_secret_out(vibe, model, collector, configure, work, lev
     variable, saved, header = "k3yq81zzx0pw77ab", 'Zq8"x71LmP04vv\\Tr5e', "h34d3rT0k3nQ9zXw"
     (work / ".env").write_text(f"DB_PASSWORD='{saved}'\n")
     (work / "copy.txt").write_text(f"output-text {variable} {saved} {header}\n")
-    command = bash(f"cat copy.txt # command-text {variable} {saved}")
+    command = bash(f"cat copy.txt; false # command-text {variable} {saved}")
     model.play([f"reply-text {saved}", command], HttpError(400, f"error-text {variable}"))
     env = {"MY_TOKEN": variable, "OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{header}"}
     vibe("-p", f"prompt-text {variable} {saved} {header}", env=env, status=2)

@@ -159,6 +159,13 @@ async def test_one_in_use_stays(visit, session, vibe, configure, trees, by_name)
     assert set(trees()) == {"x", "y"}
 
 
+def test_the_one_that_a_run_starts_from_stays(vibe, configure, trees):
+    configure("worktree_limit = 0")
+    vibe("-p", "go", "--worktree", "x")
+    vibe("-p", "go", "--worktree", "y", cwd=trees()["x"])
+    assert set(trees()) == {"x", "y"}
+
+
 async def test_clearing_stays_in_the_same_one(visit, trees):
     async with visit("") as driver:
         cleared = await driver.call(api.CLEAR)
@@ -234,3 +241,5 @@ def test_what_cannot_be_done_is_named(vibe, git, user_home, trees):
     assert "git worktree prune" in refusal("x")
     folder.mkdir()
     assert "is no worktree" in refusal("x")
+    git("worktree", "add", "--no-checkout", folder.with_name("cut-short"))
+    assert "never checked out" in refusal("cut-short")

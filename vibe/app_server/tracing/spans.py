@@ -100,7 +100,8 @@ class Tracing:
     def _end_call(self, effect: Effect) -> None:
         state = effect.state
         facts: dict[str, Any] = {"vibe.approval": state.approval_source, "vibe.tool.duration_ms": state.duration_ms}
-        if self._detail != "strict":
+        # The summary of an outside tool is all its arguments, escaped in a way that could disguise a secret.
+        if self._detail != "strict" and effect.detail.kind != "tool":
             facts["vibe.tool.summary"] = effect.detail.display.summary
         content = {"gen_ai.tool.call.arguments": effect.detail.input, "gen_ai.tool.call.result": state.output_text}
         failure = None if state.status == "completed" else state.error or Failure(state.reason or "", state.status)
@@ -160,7 +161,8 @@ class Tracing:
     def _end(self, span: Span, failure: Failure | None, facts: dict[str, Any]) -> None:
         span.set_attributes(self._attributes(facts | {"error.type": failure and failure.code}))
         if failure:
-            span.set_status(StatusCode.ERROR, None if self._detail == "strict" else self._safe(failure.message))
+            first_line = self._safe(failure.message).partition("\n")[0]
+            span.set_status(StatusCode.ERROR, None if self._detail == "strict" else first_line)
         if self._session.settings.config.enable_otel:
             span.end()
 

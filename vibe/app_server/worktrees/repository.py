@@ -118,6 +118,12 @@ def folder_name(name: str) -> str:
     return name.replace("/", "+")
 
 
+def require_checked_out(folder: Path) -> None:
+    """To git, all that a killed checkout did not get to looks deleted."""
+    if not (git_dirs(folder)[0] / "index").exists():
+        raise VibeError("conflict", f"{folder} was never checked out. `git worktree remove --force` clears it away.")
+
+
 def hold(folder: Path) -> int:
     """Marks a worktree as in use until the descriptor is closed, which a crash does too."""
     descriptor = os.open(folder, os.O_RDONLY)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vibe.app_server.worktrees.repository import Repository, folder_name, hold
+from vibe.app_server.worktrees.repository import Repository, folder_name, hold, require_checked_out
 from vibe.core.config.places import lineage
 from vibe.core.config.saving import locked
 from vibe.core.config.settings import Settings
@@ -36,8 +36,9 @@ class Visits:
 
     def _enter(self, settings: Settings) -> tuple[AgentConfig, list[str]]:
         options, around = settings.options, settings.managed_worktree
-        if around and (options.worktree is None or around.name == folder_name(options.worktree)):
+        if around:
             self._hold(around)
+        if options.worktree is None or (around and around.name == folder_name(options.worktree)):
             return options, []
         repository, warnings = Repository(settings), []
         with locked(repository.home):
@@ -46,6 +47,7 @@ class Visits:
             if is_new := not repository.is_worktree(folder):
                 repository.create(folder, options.worktree or f"vibe/{name}")
                 warnings = [UNFILTERED] * repository.has_filtered_files(folder)
+            require_checked_out(folder)
             self._hold(folder)
             if is_new:
                 repository.prune(settings.config.worktree_limit)
