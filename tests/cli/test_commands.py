@@ -1,10 +1,25 @@
 """Slash commands."""
 
+import asyncio
+import socket
 from importlib import import_module
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
-from tests.support.model import HttpError, ScriptedModel, call
+import pytest
+
+from tests.mcp.remote import Remote
+from tests.support.model import HttpError, ScriptedModel, bash, call
 from vibe.cli.commands.table import COMMANDS
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+async def fetch(url):
+    return await asyncio.to_thread(lambda: build_opener(ProxyHandler({})).open(url, timeout=20).read())
 
 
 async def test_every_command_exists_and_help_and_the_manual_list_it(ui):
@@ -195,3 +210,46 @@ async def test_plugins_are_found_again_and_listed(ui, home):
         await app.sees("loaded · A demo")
         await app.press("enter")
         await app.sees("Folder")
+
+
+async def test_an_mcp_server_can_be_added_and_looked_at(ui):
+    with Remote() as remote:
+        async with ui() as app:
+            await app.send("/mcp")
+            await app.sees("No MCP server")
+            await app.send(f"/mcp add {remote.url}")
+            await app.sees("Added ")
+            await app.send("/mcp retry")
+            await app.sees("MCP servers", "ready · ")
+            await app.press("enter")
+            await app.sees("Target", remote.url)
+
+
+async def test_an_mcp_login_shows_its_link_and_waits_for_it(ui, configure):
+    with Remote() as remote:
+        remote.token = "a-token-that-is-long-enough"
+        auth = f'auth = {{ type = "oauth", redirect_port = {free_port()} }}'
+        configure(tables=f'[[mcp_servers]]\nname = "web"\ntransport = "http"\nurl = "{remote.url}"\n{auth}')
+        async with ui(size=(600, 24)) as app:
+            await app.send("/mcp login web")
+            await app.sees("Sign in to web", "redirect_uri")
+            await fetch(next(line.strip() for line in app.lines if "redirect_uri" in line))
+            await app.sees("web: ready · 1 tool")
+            await app.send("/mcp logout web")
+            await app.sees("Signed out of web")
+
+
+async def test_a_server_in_the_sandbox_can_be_reached(ui, model, work):
+    port = free_port()
+    (work / "page").write_text("served")
+    serve = f"python3 -u -m http.server -b 127.0.0.1 {port} >log 2>&1 & until grep -q Serving log; do sleep 0.1; done"
+    model.play(bash(serve))
+    async with ui(auto_approve=True) as app:
+        if "bubblewrap" not in app.screen:
+            pytest.skip("only bubblewrap keeps ports private")
+        await app.ask("go")
+        await app.send(f"/port {port}")
+        await app.sees("now reaches the sandbox")
+        assert await fetch(f"http://127.0.0.1:{port}/page") == b"served"
+        await app.send("/port eighty")
+        await app.sees("Usage: /port NUMBER")

@@ -89,6 +89,13 @@ async def test_the_whole_of_a_long_diff_can_be_read(ui, model):
         await app.sees("+ row 59.")
 
 
+async def test_a_long_reason_cannot_push_the_command_or_the_answers_off_the_screen(ui, model):
+    model.play(bash("touch made", outside_sandbox_reason="It is fine.\n" * 300))
+    async with ui() as app:
+        await app.send("go")
+        await app.sees("$ touch made", "outside the sandbox", "1. Yes, once", "No, and say", "contained · ")
+
+
 async def test_control_characters_in_a_command_are_spelt_out(ui, model):
     model.play(bash("touch a \x1b[8mhidden\x1b[0m\rls"))
     async with ui(agent="ask") as app:
@@ -105,10 +112,10 @@ async def test_the_model_can_ask_several_questions(ui, model):
     model.play(call("ask_user_question", questions=questions))
     async with ui() as app:
         await app.send("go")
-        await app.sees("Which colours?")
+        await app.sees("Which colours?", "[ ] Red")
         await asyncio.sleep(READING_TIME)
         await app.press("1", "space", "3", "space", "enter")
-        await app.sees("And the border?")
+        await app.sees("1. Red")
         await app.choose("Something else")
         await app.sees("Type your answer")
         await app.ask("dotted")

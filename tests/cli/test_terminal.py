@@ -1,7 +1,9 @@
 """The real command in a pseudo-terminal."""
 
+import os
 import shlex
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -84,6 +86,21 @@ def test_bytes_that_are_no_text_do_not_cost_the_draft(terminal):
     app.until(lambda: b"\a" in app.output)
     app.write(" and more")
     app.sees("│ kept and more")
+
+
+def test_the_screen_comes_back_after_a_suspension(terminal):
+    app = terminal("go")
+    app.sees("Done.", READY)
+    app.write("\x1a")
+    app.until(lambda: os.waitpid(app.process.pid, os.WUNTRACED | os.WNOHANG)[0])
+    app.until(lambda: "Done." not in app.screen)
+    app.process.send_signal(signal.SIGCONT)
+    app.sees("Done.", READY)
+
+
+def test_without_a_key_the_first_run_begins(terminal, home, model):
+    (home / "config.toml").write_text(model.config(key_variable="ABSENT_KEY"))
+    terminal().sees("Mistral")
 
 
 def test_a_lost_terminal_ends_the_app_and_its_commands(terminal, model, work):

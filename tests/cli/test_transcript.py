@@ -150,9 +150,46 @@ async def test_a_retry_counts_down_and_a_failure_can_be_retried(ui, model):
         await app.ask("/retry", "Recovered.")
 
 
+async def test_a_stopped_reply_stays_and_a_retried_one_is_not_doubled(ui, model):
+    hold = threading.Event()
+    pieces = ["Said once.", " Done."]
+    model.play(Answer(pieces=pieces, cut_after=1, then="drop"), Answer(pieces=pieces))
+    model.play(Answer(pieces=["Worth reading", "."], hold=hold, hold_after=1))
+    async with ui() as app:
+        await app.ask("go")
+        assert app.screen.count("Said once.") == 1
+        await app.send("more")
+        await app.sees("Worth reading")
+        await app.press("escape")
+        await app.sees("Stopped", "Worth reading", "cut short")
+
+
+async def test_a_table_is_as_wide_as_the_window_allows(ui, model):
+    model.play(f"|Name|Size|\n|-|-|\n|{'x' * 90}|2|")
+    async with ui(size=(120, 24)) as app:
+        await app.ask("go", f"{'x' * 90}  2")
+        await app.pilot.resize_terminal(80, 24)
+        await app.sees("Size: 2")
+
+
 async def test_the_status_line_shows_context_cache_and_cost(ui, model, configure):
     configure(max_context_length=100_000, input_price=10.0)
     model.play(Answer("Done.", usage=(50_000, 0, 40_000)))
     async with ui(agent="ask", no_sandbox=True) as app:
         await app.ask("go")
         await app.sees("ask · no sandbox · scripted", "50% of 100k · 80% cached · $0.50")
+
+
+async def test_a_tiny_window_and_huge_text_break_nothing(ui, model):
+    model.play(bash("head -c 300000 /dev/zero | tr '\\0' x | tee made"), "漢" * 20_000 + "\n\nDone.")
+    async with ui(agent="ask", size=(12, 4)) as app:
+        await app.send("go")
+        await app.until(lambda: app.app.question)
+        await app.pilot.resize_terminal(80, 24)
+        await app.choose("Yes, once")
+        await app.sees("Done.")
+        await app.press("ctrl+o", "pageup")
+        await app.pilot.resize_terminal(3, 2)
+        await app.pilot.resize_terminal(80, 24)
+        await app.press("ctrl+home")
+        await app.sees("│ xxxx")

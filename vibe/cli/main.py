@@ -12,6 +12,7 @@ from vibe.protocol.methods.workspace import READ_TRUST, TrustParams
 
 
 async def run(launch: Launch) -> int:
+    launch.config.worktree_topic = launch.prompt or ""
     chat = Chat(launch.config)
     async with connect("vibe", on_event=chat.on_event, answer=chat.answer) as chat.client:
         if not await _settle_trust(chat):
@@ -38,7 +39,7 @@ async def run(launch: Launch) -> int:
         await chat.read_runtime()
         status = await VibeApp(chat, prompt, pick=pick).serve(mouse=chat.enabled("enable_mouse_capture"))
     if chat.history and chat.log.enabled:
-        print(f"Resume this conversation with: vibe --resume {chat.id[:8]}")
+        print(f"Resume this conversation with: vibe --resume {chat.id[:8]}{' --worktree' * bool(chat.info.worktree)}")
     return status
 
 

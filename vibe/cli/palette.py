@@ -56,9 +56,13 @@ def _roles(theme: Theme) -> dict[str, str]:
         def tint(colour: str, amount: float) -> str:
             return Color.parse(paper).blend(Color.parse(colour), amount).hex6
 
-        roles = {"base": f"{ink} on {paper}", "muted": tint(ink, 0.62), "rule": tint(ink, 0.28)}
+        roles = {"base": f"{ink} on {paper}", "muted": tint(ink, 0.62 if theme.dark else 0.7), "rule": tint(ink, 0.28)}
         roles |= {"added": f"on {tint(good, 0.15)}", "removed": f"on {tint(bad, 0.15)}"}
-        roles |= {"prompt": f"on {tint(ink, 0.07)}", "chosen": f"bold {accent}", "selected": f"on {tint(accent, 0.35)}"}
+        roles |= {
+            "prompt": f"on {tint(ink, 0.07)}",
+            "chosen": f"bold {accent}",
+            "selected": f"{ink} on {tint(accent, 0.35)}",
+        }
     roles |= {"accent": accent, "heading": f"bold {accent}", "link": f"underline {accent}", "name": accent}
     roles |= {"code": code, "keyword": keyword, "string": good, "number": warn, "comment": f"italic {roles['muted']}"}
     return roles | {"good": good, "warn": warn, "bad": bad, "found": f"reverse {warn}"}

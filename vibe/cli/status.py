@@ -115,7 +115,9 @@ class StatusLine(Panel):
             Span(runtime.active_model, "muted"),
         ]
         share = stats.context_tokens / max(runtime.context_window, 1)
-        right = [Span(f"{share:.0%} of {tokens(runtime.context_window)}", "warn" if share > 0.8 else "muted")]
+        # A local server tells its window only when it is first used.
+        window = f"of {tokens(runtime.context_window)}" if stats.context_tokens else "context"
+        right = [Span(f"{share:.0%} {window}", "warn" if share > 0.8 else "muted")]
         if stats.session_cached_tokens:
             right.append(
                 Span(f"{stats.session_cached_tokens / max(stats.session_prompt_tokens, 1):.0%} cached", "muted")

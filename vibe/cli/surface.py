@@ -29,6 +29,7 @@ class Surface(App[None], inherit_bindings=False):
     Field:ansi .text-area--placeholder { color: ansi_default; text-style: dim; }
     Dialog { height: auto; border: round $rule; padding: 0 1; }
     Dialog { border-title-color: $foreground; border-title-style: bold; border-subtitle-color: $hint; }
+    Dialog { border-subtitle-align: left; }
     Dialog.urgent { border: round $warning; }
     Dialog Viewer { height: auto; }
     """
@@ -64,6 +65,8 @@ class Surface(App[None], inherit_bindings=False):
     def on_load(self) -> None:
         # From Python 3.12 Textual makes every task eager, and the app server shares this loop.
         asyncio.get_running_loop().set_task_factory(None)
+        # After Ctrl+Z and `fg` the screen is blank, and Textual would draw only what changes.
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
 
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, which can hold keys.

@@ -7,9 +7,9 @@ from vibe.cli.commands.loops import end_loops
 from vibe.cli.commands.table import run_line
 from vibe.cli.screens.menu import Choice, Menu, confirm
 from vibe.cli.screens.search import Search
-from vibe.cli.text.figures import count, duration
+from vibe.cli.text.figures import count, duration, shortened
 from vibe.cli.text.lines import plain
-from vibe.cli.text.options import Option
+from vibe.cli.text.options import WIDEST_LABEL, Option
 from vibe.cli.transcript.items import is_typed, typed_text
 from vibe.protocol.content import Text
 from vibe.protocol.entries import Message
@@ -28,8 +28,7 @@ REWINDS = (
 
 
 def _headline(text: str) -> str:
-    line = " ".join(text[:200].split())
-    return line if len(line) <= 44 else f"{line[:43]}…"
+    return shortened(" ".join(text[:200].split()), WIDEST_LABEL)
 
 
 def _ago(moment_ms: int) -> str:

@@ -1,4 +1,4 @@
-"""What has been let in: kept answers and plugins."""
+"""What has been let in: kept answers, ports and plugins."""
 
 from vibe.cli.app import VibeApp
 from vibe.cli.screens.dialog import Pager
@@ -6,7 +6,8 @@ from vibe.cli.screens.menu import Menu, confirm
 from vibe.cli.text.figures import count, short_path
 from vibe.cli.text.lines import facts
 from vibe.cli.text.options import Option
-from vibe.protocol.methods import permissions, plugin
+from vibe.protocol.errors import VibeError
+from vibe.protocol.methods import permissions, plugin, sandbox
 
 
 async def manage_permissions(app: VibeApp, _: str) -> None:
@@ -24,6 +25,13 @@ async def manage_permissions(app: VibeApp, _: str) -> None:
             )
             app.say(f"Revoked {grants[chosen].label}")
     app.say("No answer is kept.")
+
+
+async def open_port(app: VibeApp, typed: str) -> None:
+    if not typed.isdecimal():
+        raise VibeError("invalid_params", "Usage: /port NUMBER")
+    await app.chat.client.call(sandbox.OPEN_PORT, sandbox.PortParams(app.chat.id, int(typed)))
+    app.say(f"http://localhost:{typed} now reaches the sandbox")
 
 
 async def manage_plugins(app: VibeApp, _: str) -> None:

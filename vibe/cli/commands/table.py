@@ -49,6 +49,7 @@ COMMANDS = (
     Command("proxy-setup", "Set the proxy and certificates", ".settings:edit_proxy"),
     Command("reload", "Read settings, instructions and skills again", ".settings:reload"),
     Command("permissions", "List and revoke kept answers", ".extensions:manage_permissions"),
+    Command("port", "Reach a server that runs in the sandbox", ".extensions:open_port", "NUMBER"),
     Command("plugins", "List plugins and review changed ones", ".extensions:manage_plugins"),
     Command("reload-plugins", "Look for plugins, hooks and skills again", ".extensions:reload_plugins"),
     Command("mcp", "List MCP servers; or add, login, logout, review, retry", ".mcp:manage_mcp", "[how]"),

@@ -101,6 +101,10 @@ class Choice(Dialog[list[int]]):
 
         options = [Option(f"{n + 1}. {box(n)}{label}", detail) for n, (label, detail) in enumerate(self._options)]
         lines = option_lines(options, self.chosen, len(options), clipped=False)
+        if sum(len(line.rows(self.app.size.width - 4)) for line in lines) > self.room() // 2:
+            lines = option_lines(options, self.chosen, len(options))
+            if self.chosen is not None:
+                lines[self.chosen].clipped = False
         self.foot.show([*self._notes, *lines])
 
     async def press(self, key: events.Key) -> None:

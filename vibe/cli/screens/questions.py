@@ -9,7 +9,7 @@ from vibe.cli.composer.composer import Composer
 from vibe.cli.screens.dialog import Form
 from vibe.cli.screens.menu import Choice
 from vibe.cli.text.code import diff_lines, highlighted
-from vibe.cli.text.figures import short_path
+from vibe.cli.text.figures import short_path, shortened
 from vibe.cli.text.lines import Line, Span, indented, plain
 from vibe.cli.text.markdown import markdown_lines
 from vibe.cli.text.options import Option
@@ -21,6 +21,7 @@ from vibe.protocol.entries import Callback
 if TYPE_CHECKING:
     from vibe.cli.app import VibeApp
 
+LONGEST_NOTE = 150
 TITLES = {
     "shell": "Allow this command?",
     "file_edit": "Make this edit?",
@@ -104,13 +105,17 @@ def _decisions(request: ApprovalRequest, cwd: str) -> list[tuple[Option, Decisio
 async def _approval(app: "VibeApp", request: ApprovalRequest) -> Approval:
     title = TITLES.get(request.effect.kind, "Allow this call?") if request.effect else "Allow this?"
     decisions = _decisions(request, app.chat.info.cwd)
-    notes = [Line(), *plain(request.reason, "warn")]
+    notes = [Span(request.reason, "warn")]
     if request.required_permissions and KEPT.keys() & request.choices:
         labels = "; ".join(dict.fromkeys(need.label for need in request.required_permissions))
-        notes += plain(f"A kept yes covers: {labels.replace(f'{app.chat.info.cwd}/', './')}", "muted")
+        notes.append(Span(f"A kept yes covers: {labels.replace(f'{app.chat.info.cwd}/', './')}", "muted"))
+    # The model writes part of a note. A long one goes below the subject, where it cannot crowd that out.
+    long_notes = [line for note in notes if len(note.text) > LONGEST_NOTE for line in (Line(), *plain(*note))]
+    foot = [Line(), *(Line(Span(shortened(text, LONGEST_NOTE), role)) for text, role in notes)]
     while True:
         options = [option for option, _ in decisions]
-        chosen = await app.put(Question(title, options, _subject(request), notes=notes, escape="stop the agent"))
+        body = _subject(request) + long_notes
+        chosen = await app.put(Question(title, options, body, notes=foot, escape="stop the agent"))
         if chosen is None:
             return Approval(Decision("cancel_turn"))
         if chosen[0] < len(decisions) - 1:
@@ -129,7 +134,7 @@ async def _question(app: "VibeApp", question: callbacks.Question, note: str | No
             question.header or "Question",
             options,
             markdown_lines(question.question),
-            notes=plain(note or "", "muted"),
+            notes=plain(shortened(note or "", LONGEST_NOTE), "muted"),
             several=question.multi_select,
             escape="stop the agent",
         )

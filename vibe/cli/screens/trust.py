@@ -12,7 +12,7 @@ from vibe.protocol.methods.workspace import DECIDE_TRUST, DecideParams, TrustRep
 
 OPTIONS = (
     Option("Trust this folder", "asks again if what runs changes"),
-    Option("Trust it for this run"),
+    Option("Trust it for this run", "asks again next time"),
     Option("Do not trust it", "work here without these files"),
 )
 
@@ -28,8 +28,8 @@ class TrustApp(Surface):
 
     async def _decide(self) -> None:
         changed = self._report.status == "changed"
-        lead = "These files changed since you trusted them" if changed else "These files would steer the agent"
-        body = [*plain(f"{lead}. Trust them only if you trust their authors.", "muted"), Line()]
+        lead = "These changed since you trusted them" if changed else "These files would steer the agent"
+        body = [*plain(f"{lead}. Do you trust their authors?", "muted"), Line()]
         for file in self._report.files:
             body.append(Line(Span(file.path, "code")))
             for effect in file.effects:

@@ -22,6 +22,10 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
 def short_path(path: str) -> str:
     home = os.path.expanduser("~")
     return "~" + path.removeprefix(home) if f"{path}/".startswith(f"{home}/") else path

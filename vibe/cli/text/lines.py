@@ -78,11 +78,12 @@ class Line:
         if head.isascii() and "\t" not in head:
             return min(start + column, len(self.text))
         # Marks and joiners take no cell, so a row can hold many more characters than cells.
-        text = self.text[start : start + 8 * (column + 1)]
-        for first, _, size in split_graphemes(text.replace("\t", " "))[0]:
-            column -= len(TAB) if text[first] == "\t" else size
-            if column < 0:
-                return start + first
+        for reach in (column + 2, 8 * (column + 1)):
+            text, used = self.text[start : start + reach], 0
+            for first, _, size in split_graphemes(text.replace("\t", " "))[0]:
+                used += len(TAB) if text[first] == "\t" else size
+                if used > column:
+                    return start + first
         return start + len(text)
 
     def slice(self, start: int, end: int) -> Iterator[Span]:

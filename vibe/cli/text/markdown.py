@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 INLINE_ROLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "link"}
-WIDEST_TABLE = 76
+NARROW = 76
 
 
 class Block:
@@ -27,9 +27,10 @@ class Block:
 
 
 class Markdown:
-    """`mark` stands before the first line. `role` tints all the text."""
+    """`mark` stands before the first line. `role` tints all the text. A table may be `width` cells wide."""
 
-    def __init__(self, mark: Span, role: str = "") -> None:
+    def __init__(self, mark: Span, role: str = "", width: int = NARROW) -> None:
+        self._width = width
         self._mark = mark
         self._role = role
         self._settled: list[Block] = []
@@ -50,7 +51,7 @@ class Markdown:
             if start + 2 < len(lines):
                 self._settled += blocks[len(self._settled) :]
                 settled_lines = start
-            for number, make in enumerate(_makers(tokens)):
+            for number, make in enumerate(_makers(tokens, self._width)):
                 blocks.append(Block(partial(self._finish, make, first=not blocks, gap=bool(blocks) and not number)))
         self._settled_text += "".join(f"{line}\n" for line in lines[:settled_lines])
         return blocks
@@ -85,8 +86,10 @@ def _children(tokens: list["Token"]) -> Iterator[list["Token"]]:
             start = end
 
 
-def _makers(tokens: list["Token"]) -> list[Callable[[], list[Line]]]:
+def _makers(tokens: list["Token"], width: int = NARROW) -> list[Callable[[], list[Line]]]:
     head = tokens[0]
+    if head.type == "table_open":
+        return [partial(_table, tokens, width)]
     if head.type not in ("fence", "code_block"):
         return [partial(_element, tokens)]
     language = head.info.strip().partition(" ")[0].lower()
@@ -111,8 +114,6 @@ def _element(tokens: list["Token"]) -> list[Line]:
             return [line for number, item in enumerate(_children(inner), first) for line in _item(item, number)]
         case "blockquote_open":
             return indented(_elements(inner), Span("▎ ", "muted"), Span("▎ ", "muted"))
-        case "table_open":
-            return _table(inner)
         case "hr":
             return plain("─" * 40, "rule")
     return [line for make in _makers(tokens) for line in make()]
@@ -137,7 +138,7 @@ def _item(tokens: list["Token"], number: int) -> list[Line]:
     return lines
 
 
-def _table(tokens: list["Token"]) -> list[Line]:
+def _table(tokens: list["Token"], room: int) -> list[Line]:
     rows: list[list[list[Span]]] = []
     for token in tokens:
         if token.type == "tr_open":
@@ -146,7 +147,7 @@ def _table(tokens: list["Token"]) -> list[Line]:
             rows[-1].append(_inline(token.content, "bold" if len(rows) == 1 else ""))
     sizes = [[sum(cells(span.text) for span in cell) for cell in row] for row in rows]
     widths = [max(column) for column in zip(*sizes, strict=False)]
-    if sum(widths) + 2 * len(widths) > WIDEST_TABLE and len(rows) > 1:
+    if sum(widths) + 2 * len(widths) > room and len(rows) > 1:
         # Wrapped columns cannot be read, so a wide table becomes one record for each row.
         records = [[Line(*name, ": ", *cell) for name, cell in zip(rows[0], row, strict=False)] for row in rows[1:]]
         return [line for record in records for line in (Line(), *record)][1:]

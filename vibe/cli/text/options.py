@@ -16,7 +16,7 @@ class Option(NamedTuple):
 def option_lines(options: Sequence[Option], chosen: int | None, height: int, *, clipped: bool = True) -> list[Line]:
     """At most `height` options around the chosen one, with their details in a column."""
     first = max(min((chosen or 0) - height // 2, len(options) - height), 0)
-    width = min(max((cells(label) for label, detail in options if detail), default=0), WIDEST_LABEL)
+    width = min(max((cells(label) for label, _ in options), default=0), WIDEST_LABEL)
     lines = []
     for index, (label, detail) in enumerate(options[first : first + height], first):
         gap = " " * max(width - cells(label), 0) + "  "

@@ -93,7 +93,7 @@ def _verb(effect: Effect) -> str:
     if state.status == "running":
         return detail.display.verb
     ran = state.status == "completed" or (detail.kind == "shell" and state.settled and state.decision == "execute")
-    return detail.display.settled_verb if ran else detail.tool_name
+    return detail.display.settled_verb if ran else detail.tool_name.rpartition(".")[2]
 
 
 def _summary(effect: Effect) -> list[Span]:

@@ -8,7 +8,7 @@ from vibe.cli.text.markdown import Block, Markdown
 from vibe.cli.transcript.document import Item
 from vibe.cli.transcript.effects import QUIET_KINDS, command_of, diff_of, effect_blocks
 from vibe.protocol.content import Image, Resource, text_of
-from vibe.protocol.entries import Checkpoint, Effect, Entry, Message, Notice, Reasoning
+from vibe.protocol.entries import Checkpoint, Effect, Entry, Message, Notice, Outcome, Reasoning
 
 GAP = Block(list)
 PROMPT_LINES = 12
@@ -32,9 +32,15 @@ def _is_quiet(entry: Entry | None) -> bool:
     return isinstance(entry, Effect) and entry.detail.kind in QUIET_KINDS
 
 
+def _is_discarded(entry: Entry) -> bool:
+    return isinstance(entry, Message) and entry.outcome == Outcome("discarded")
+
+
 class EntryItem(Item):
-    def __init__(self, entry: Entry, previous: Entry | None, *, opened: bool) -> None:
+    def __init__(self, entry: Entry, previous: Entry | None, *, opened: bool, width: int) -> None:
         self.entry = entry
+        self._width = width
+        self._retried = False
         self._opened = opened
         self._spaced = not (_is_quiet(entry) and _is_quiet(previous))
         self._markdown: Markdown | None = None
@@ -42,6 +48,14 @@ class EntryItem(Item):
 
     def update(self, entry: Entry) -> None:
         self.entry, self._blocks = entry, None
+
+    def resize(self, width: int) -> None:
+        self._width, self._markdown, self._blocks = width, None, None
+
+    def precede(self, entry: Entry) -> None:
+        """A reply that was cut short goes once a retry says it again."""
+        if _is_discarded(self.entry) and self.entry.turn_id == entry.turn_id and isinstance(entry, Message | Reasoning):
+            self._retried, self._blocks = True, None
 
     def fold(self, *, opened: bool | None = None) -> None:
         self._opened, self._blocks = not self._opened if opened is None else opened, None
@@ -62,7 +76,7 @@ class EntryItem(Item):
 
     def blocks(self) -> list[Block]:
         if self._blocks is None:
-            blocks = self._make()
+            blocks = [] if self._retried else self._make()
             self._blocks = [GAP, *blocks] if blocks and self._spaced else blocks
         return self._blocks
 
@@ -83,16 +97,10 @@ class EntryItem(Item):
         return []
 
     def _answer(self, message: Message) -> list[Block]:
-        self._markdown = self._markdown or Markdown(Span("  "))
+        self._markdown = self._markdown or Markdown(Span("  "), width=self._width)
         blocks = self._markdown.blocks(text_of(message.content))
-        if blocks and message.outcome and message.outcome.type == "discarded":
-            return self._discarded(blocks)
-        return blocks
-
-    def _discarded(self, blocks: list[Block]) -> list[Block]:
-        """Folded, because a retry says the same again."""
-        note = Block(lambda: notice_lines("An unfinished reply was dropped" + ("" if self._opened else " (ctrl+o)")))
-        return [note, *blocks] if self._opened else [note]
+        cut = Block(lambda: indented(plain("… cut short, and not kept for the model", "muted"), Span("  ")))
+        return [*blocks, cut] if blocks and _is_discarded(message) else blocks
 
     def _prompt(self, message: Message) -> list[Line]:
         lines = plain(typed_text(message))

@@ -24,6 +24,7 @@ class Transcript(Viewer):
         self._items: dict[str, EntryItem] = {}
         self._latest: Entry | None = None
         self._opened = False
+        self._width = 0
         self._printed: set[Item] = set()
         self._loading = asyncio.Lock()
 
@@ -44,6 +45,13 @@ class Transcript(Viewer):
             self.redraw()
             self.lay_out()
 
+    def on_resize(self) -> None:
+        if self._width != self.size.width:
+            self._width = self.size.width
+            for item in self._items.values():
+                item.resize(self._width)
+            self.redraw()
+
     def add(self, lines: Sequence[Line]) -> None:
         """Shows lines that are no part of the history."""
         self.document.items.append(Item([Line(), *lines]))
@@ -54,7 +62,9 @@ class Transcript(Viewer):
         return not isinstance(entry, Reasoning) or self._chat.enabled("show_thinking_nodes")
 
     def _item(self, entry: Entry, previous: Entry | None) -> EntryItem:
-        self._items[entry.id] = EntryItem(entry, previous, opened=self._opened)
+        if previous:
+            self._items[previous.id].precede(entry)
+        self._items[entry.id] = EntryItem(entry, previous, opened=self._opened, width=self._width)
         return self._items[entry.id]
 
     def _welcome(self) -> Item:
@@ -106,5 +116,7 @@ class Transcript(Viewer):
                 return
             if item not in self._printed:
                 self._printed.add(item)
-                whole = EntryItem(item.entry, None, opened=True) if isinstance(item, EntryItem) else item
+                whole = (
+                    EntryItem(item.entry, None, opened=True, width=self._width) if isinstance(item, EntryItem) else item
+                )
                 yield from (line for block in whole.blocks() for line in block.lines)
