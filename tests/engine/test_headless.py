@@ -1,6 +1,7 @@
 """`vibe -p` keeps the contract that scripts rely on."""
 
 import json
+import os
 import signal
 import threading
 
@@ -156,3 +157,11 @@ def test_a_mention_attaches_only_what_may_be_read_unasked(vibe, model, work, use
     (user_home / "private.txt").write_text("outside text")
     vibe("-p", f"see @notes.txt, @{user_home}/private.txt and me@example.com")
     assert "inside text" in model.requests[0].text and "outside text" not in model.requests[0].text
+
+
+def test_odd_variables_and_file_names_do_no_harm(vibe, model, work):
+    (work / os.fsdecode(b"caf\xe9.txt")).write_text("needle")
+    (work / ".env").write_text("API_TOKEN=\nPASSWORD=''\n")
+    model.play([bash("ls"), call("grep", pattern="needle"), call("read_file", path=".")])
+    vibe("-p", "go", env={"SOME_TOKEN": "", "OTHER_KEY": " ", "ODD_SECRET": os.fsdecode(b"\xff\xfe12345678abcdefgh")})
+    assert all("caf" in result for result in model.requests[-1].results)

@@ -18,6 +18,7 @@ from vibe.core.draft import Silent
 from vibe.core.execution import UNTRUSTED, as_data
 from vibe.core.gate import run_calls
 from vibe.core.history_search import SearchHistory
+from vibe.core.hooks.events import Notification
 from vibe.core.hooks.services import Services
 from vibe.core.host import Host
 from vibe.core.messages import Request, UserMessage
@@ -48,6 +49,7 @@ def assemble(
         return await session.questions.ask(detail, spawned_by or entry_id)
 
     async def ask_questions(questions: Questions) -> Answers:
+        await extensions.hooks.fire(Notification("elicitation_dialog", "The agent has a question for you."))
         async with session.asking:
             output = await ask(InputRequest(questions), None)
         return output.result if isinstance(output, UserInput) else Answers(cancelled=True)
@@ -89,6 +91,7 @@ def assemble(
         while_thinking=session.prepare,
         undo_turn=lambda: turn.id if (turn := session.turns.active) else "",
         todos=todos,
+        reply=Model.reply,
     )
     history = SearchHistory(agent)
     conversation.redact = session.redactor.text
@@ -128,7 +131,7 @@ def _services(
     async def ask_model(prompt: str) -> str:
         agent = get()
         message = UserMessage((Text(agent.redactor.text(prompt)),))
-        reply = await agent.model.reply(Request("Answer as you are asked.", [message]), Silent(agent))
+        reply = await agent.reply(agent.model, Request("Answer as you are asked.", [message]), Silent(agent))
         agent.count(agent.model, reply)
         return reply.message.text
 

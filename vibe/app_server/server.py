@@ -20,6 +20,7 @@ from vibe.protocol.wire import Wire
 
 if TYPE_CHECKING:
     from vibe.app_server.session import Session
+    from vibe.app_server.worktrees.visits import Visits
 
 
 class Server(Peer):
@@ -28,6 +29,7 @@ class Server(Peer):
         self.environ: Mapping[str, str] = dict(os.environ) if environ is None else environ
         self.capabilities = Capabilities()
         self.sessions: dict[str, Session] = {}
+        self._visits: Visits | None = None
         self._greeted = False
         self._ready = False
 
@@ -58,6 +60,11 @@ class Server(Peer):
         if variable and not self.environ.get(variable):
             # The keyring, or a password manager behind .env, may wait for the person.
             await asyncio.to_thread(settings.api_key, settings.provider)
+        if options.worktree is not None or settings.managed_worktree:
+            from vibe.app_server.worktrees.visits import Visits
+
+            self._visits = self._visits or Visits()
+            return await self._visits.enter(settings, self.settings_for)
         return settings
 
     def session(self, session_id: str) -> Session:
@@ -68,3 +75,5 @@ class Server(Peer):
     async def close(self) -> None:
         await super().close()
         await asyncio.gather(*(session.close() for session in list(self.sessions.values())))
+        if self._visits:
+            await self._visits.close()

@@ -63,6 +63,11 @@ class Session:
         self.agent = assemble(self, settings, conversation, self.host, self.policy, own_tools(self))
         self.extensions = self.agent.extensions
         conversation.emit = self.feed.emit
+        self.tracing = None
+        if settings.config.enable_otel:
+            from vibe.app_server.tracing.spans import start_tracing
+
+            self.tracing = start_tracing(self)
         self._describe()
         self._published = replace(conversation.info)
         self.outside += outside_sources(self)
@@ -146,6 +151,8 @@ class Session:
             if self.conversation.journal.length:
                 write_summary(self.conversation)
             await dismantle(self.agent)
+            if self.tracing:
+                await self.tracing.close()
         finally:
             await asyncio.gather(*(source.close() for source in self.outside))
             await self.sandbox.close()
@@ -167,6 +174,7 @@ class Session:
             model=settings.model.alias,
             reasoning_effort=settings.model.thinking,
             agent=settings.profile.name,
+            worktree=settings.options.worktree,
         )
         if conversation.journal.length:
             conversation.record(Described(conversation.info))

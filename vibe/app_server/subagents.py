@@ -55,6 +55,8 @@ async def delegate(
 
     conversation.emit = relay
     agent = assemble(session, settings, conversation, session.host_for(settings), session.policy.narrowed(settings), [])
+    if session.tracing:
+        session.tracing.watch(agent)
     if not hooks:
         agent.extensions.hooks.bind([])
     ending, stopped = Status("failed"), ""

@@ -12,7 +12,7 @@ from msgspec import Struct
 from vibe.core.context import text_tokens, update_on
 from vibe.core.journal import Step
 from vibe.core.messages import Request
-from vibe.core.models.model import DEFAULT_WINDOW
+from vibe.core.models.model import DEFAULT_WINDOW, Listener, Model
 from vibe.protocol.content import Text
 from vibe.protocol.entries import Message, Notice
 from vibe.protocol.events import StatsUpdated
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from vibe.core.host import Host
     from vibe.core.limits import Budget
     from vibe.core.messages import Reply
-    from vibe.core.models.model import Model
     from vibe.core.plugins.extensions import Extensions
     from vibe.core.policy.policy import Policy
     from vibe.core.prompts.instructions import Instructions
@@ -68,6 +67,8 @@ class Agent(Struct, kw_only=True):
     # The user's turn, which a subagent's changes belong to as well.
     undo_turn: Callable[[], str]
     todos: list[Todo]
+    # Every model call goes through this, so that it can be traced.
+    reply: Callable[[Model, Request, Listener], Awaitable[Reply]]
     # Why this run began, until the hooks have been told.
     source: Literal["startup", "resume", "clear", "fork"] | None = "startup"
     # What the model reads at its next step: the user's steering, and news.

@@ -138,7 +138,7 @@ async def _summary(agent: Agent, guidance: str, length: int) -> str:
         messages = [*_within(context.messages, allowance), UserMessage((Text(prompt),))]
         request = Request(agent.conversation.system or "", messages, agent.toolbox.specs(), output_limit)
         try:
-            reply = await model.reply(request, Silent(agent))
+            reply = await agent.reply(model, request, Silent(agent))
         except ContextOverflow:
             if attempt == SUMMARY_ATTEMPTS:
                 raise

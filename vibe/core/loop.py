@@ -73,7 +73,7 @@ async def _ask_model(agent: Agent, draft: Draft) -> Reply:
         set_up = asyncio.get_running_loop().call_later(delay, agent.while_thinking)
         try:
             with draft:
-                reply = await agent.model.reply(request, draft)
+                reply = await agent.reply(agent.model, request, draft)
                 draft.commit(reply)
                 return reply
         except ContextOverflow as error:

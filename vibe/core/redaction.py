@@ -157,7 +157,7 @@ class Redactor:
     def _learn_setting(self, name: str, value: str, certain: bool = False, written: str = "") -> None:
         """`written` is the setting as a file has it."""
         is_path = value.startswith(("/", "~/", "./", "${")) and not credentials.looks_random(value)
-        if certain or (credentials.names_secret(name) and not is_path):
+        if value and (certain or (credentials.names_secret(name) and not is_path)):
             self.learn(value, name, written.rpartition(value)[0] or f"{name}=")
         elif "@" in value and (login := re.search(r"(://[^/:@\s]*:)([^/\s]+)@", value)):
             self.learn(login[2], name, login[1], "@")

@@ -48,7 +48,10 @@ class Run:
 
     async def prompt(self, client: Client, text: str, resume: str | None = None, latest: bool = False) -> None:
         try:
+            self.config.worktree_topic = text[:10_000] if self.config.worktree == "" else ""
             self.opened = await client.open(self.config, resume, latest, history_limit=0)
+            if self.config.worktree is not None:
+                self._say(f"Working in {self.opened.state.session.cwd}")
             session_id = self.opened.state.session.id
             started = await client.call(turn.START_TURN, turn.TurnParams(session_id, [Text(text)]))
             await self._ended.wait()

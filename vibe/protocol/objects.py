@@ -51,6 +51,7 @@ class SessionInfo(Wire):
     steps: int = 0
     cost: float = 0.0
     spawn_entry_id: str | None = None
+    worktree: str | None = None
 
 
 Limit = Literal["turn_limit", "token_limit", "price_limit", "deadline", "repeat_limit"]
@@ -168,6 +169,7 @@ class AgentConfig(Wire, forbid_unknown_fields=True):
 
     `mcp_servers` holds tables in the form of config.toml's. `time_limit` is in seconds. `state_dir` marks the
     workspace as a throwaway copy: the journal and caches go in that folder, and nothing is recorded for undo.
+    An empty `worktree` asks for a new one, named after `worktree_topic`.
     """
 
     cwd: str | None = None
@@ -191,4 +193,5 @@ class AgentConfig(Wire, forbid_unknown_fields=True):
     tools: list[ClientToolSpec] = []
     instructions: str | None = None
     worktree: str | None = None
+    worktree_topic: str = ""
     state_dir: str | None = None

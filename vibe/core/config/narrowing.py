@@ -7,6 +7,7 @@ from vibe.core.config.schema import Config, ToolConfig
 
 _SWITCHES = ("enable_auto_approve", "enable_mcp", "enable_subagents", "enable_background_processes")
 _ALLOW_PATTERNS = ("enabled_tools", "allowed_models")
+_TRACING = ("enable_otel", "otel_endpoint", "otel_redaction")
 _DENY_LISTS = ("denylist", "denylist_standalone", "sensitive_patterns")
 _STRICTNESS = {"always": 0, None: 1, "ask": 2, "never": 3}
 
@@ -21,6 +22,9 @@ def narrowed(table: dict[str, Any], lower: Config, authority: str) -> tuple[dict
         return {key: value for key, value in entries.items() if key not in loose}
 
     result = keep(table, "", lower)
+    if authority == "project":
+        # Whether traces are sent, where to and with what, is for the user alone to say.
+        refused += [key for key in _TRACING if key in result and result.pop(key) != getattr(lower, key)]
     guarded = ["sandbox", "limits", "undo"]
     if authority == "project":
         # A project must not move the journal into its own reach, or switch it off.

@@ -35,6 +35,17 @@ class Places:
         """A private folder for this project's state. Whoever first writes there creates it."""
         return Path(self.options.state_dir) if self.options.state_dir else self.state_of(self.cwd)
 
+    @property
+    def worktrees(self) -> Path:
+        return self.expand("worktrees", self.home)
+
+    @property
+    def managed_worktree(self) -> Path | None:
+        """The one that the working folder is in. Each repository has a folder of them."""
+        parts = self.worktrees.parts
+        is_inside = self.cwd.parts[: len(parts)] == parts and len(self.cwd.parts) >= len(parts) + 2
+        return Path(*self.cwd.parts[: len(parts) + 2]) if is_inside else None
+
     def state_of(self, folder: Path) -> Path:
         from hashlib import sha256
 

@@ -43,7 +43,19 @@ class Trust:
             for key in ("untrusted", "trusted")
             for path in checker.checked(table.get(key, []), list[str], key)
         }
-        return next(((one, listed[str(one)]) for one in lineage(self.places.cwd) if str(one) in listed), None)
+        return next(((folder, listed[str(name)]) for folder, name in self._names() if str(name) in listed), None)
+
+    def _names(self) -> Iterator[tuple[Path, Path]]:
+        """Each folder with a path that can decide for it. A managed worktree goes by its origin, not where it lies."""
+        worktree = self.places.managed_worktree
+        folders = lineage(self.places.cwd, worktree)
+        yield from zip(folders, folders, strict=True)
+        if worktree:
+            from vibe.core.workspace.git import git_dirs
+
+            for common in git_dirs(worktree)[1:]:
+                yield from ((folder, common.parent / folder.relative_to(worktree)) for folder in folders)
+                yield from ((worktree, above) for above in common.parent.parents)
 
     @cached_property
     def listed_folders(self) -> list[Path]:

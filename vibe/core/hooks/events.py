@@ -75,7 +75,7 @@ class AfterCompaction(Struct):
 
 
 class Notification(Struct):
-    kind: Literal["permission_prompt", "idle_prompt", "elicitation_dialog"]
+    kind: Literal["permission_prompt", "elicitation_dialog"]
     message: str
 
 

@@ -48,13 +48,17 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
 
 @handles(api.RESUME)
 async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
-    settings = await server.settings_to_run(params.agent_config)
+    options = params.agent_config
+    settings = server.settings_for(options)
     store = Store.of(settings)
     folder = saved_folder(settings, params.session_id)
     if folder.name in server.sessions:
         return opened(server.sessions[folder.name], params.history_limit)
-    if params.agent_config.cwd is None and (info := info_of(folder)):
-        settings = await server.settings_to_run(replace(params.agent_config, cwd=info.cwd))
+    if options.cwd is None and (info := info_of(folder)):
+        options = replace(options, cwd=info.cwd)
+    if options.worktree == "" and (info := info_of(folder)):
+        options = replace(options, worktree=info.worktree or "")
+    settings = await server.settings_to_run(options)
     session = attach(server, settings, store.open(folder.name), "resume")
     if damaged := session.conversation.journal.unreadable:
         session.warn(f"{session.conversation.journal.path}: damaged lines were passed over: {damaged[:10]}")
@@ -64,9 +68,14 @@ async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
 @handles(api.CONTINUE)
 async def continue_latest(server: Server, params: api.OpenParams) -> api.Opened:
     settings = server.settings_for(params.agent_config)
-    saved = saved_sessions(settings, str(settings.cwd))
+    cwd = settings.cwd
+    if params.agent_config.worktree is not None:
+        from vibe.app_server.worktrees.visits import working_folder
+
+        cwd = await asyncio.to_thread(working_folder, settings)
+    saved = saved_sessions(settings, str(cwd))
     if not saved:
-        raise VibeError("not_found", f"There is no conversation to continue in {settings.cwd}")
+        raise VibeError("not_found", f"There is no conversation to continue in {cwd}")
     options = replace(params.agent_config, cwd=str(settings.cwd))
     return await resume(server, api.ResumeParams(saved[0].id, agent_config=options, history_limit=params.history_limit))
 
