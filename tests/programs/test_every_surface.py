@@ -72,6 +72,7 @@ def outcome(vibe, model, home, tmp_path):
         surface(vibe, work, approve)
         (journal,) = set(home.glob("logs/session/**/*.jsonl")) - earlier
         text, ids = journal.read_text().replace(str(work.parent), "").replace(journal.parent.name, "session"), {}
+        text = re.sub(r'"queued-\w+"', "null", text)  # The terminal UI sends every prompt through the queue.
         text = re.sub(r"\b[a-z]+-[0-9a-f]{16}\b|call\d{5}", lambda one: f"id{ids.setdefault(one[0], len(ids))}", text)
         records = [json.loads(line, object_hook=steady)["record"] for line in text.splitlines()]
         files = {str(path.relative_to(work.parent)): path.read_text() for path in work.parent.rglob("*.txt")}

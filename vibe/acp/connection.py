@@ -6,7 +6,7 @@ import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 import acp
 import msgspec
@@ -20,6 +20,14 @@ MAX_LINE_BYTES = 64_000_000
 PARTING_SECONDS = 2
 # ACP gives our other codes meanings of its own.
 _SHARED_ERRORS = ("parse_error", "invalid_request", "invalid_params", "unauthorized", "not_found")
+
+
+class _Message(TypedDict, total=False):
+    id: int | str | None
+    method: str
+    params: Any
+    result: Any
+    error: dict[str, Any] | None
 
 
 async def serve(options: AgentConfig) -> None:
@@ -59,7 +67,7 @@ class Stdio:
     async def receive(self) -> dict[str, Any] | None:
         while line := await asyncio.to_thread(self._read):
             try:
-                message = _decoded(line)
+                message: dict[str, Any] = _decoded(line)
             except VibeError as error:
                 await self.send({"jsonrpc": "2.0", "id": None, "error": _as_acp(error).to_error_obj()})
                 continue
@@ -87,11 +95,11 @@ class Stdio:
         return line
 
 
-def _decoded(line: bytes) -> dict[str, Any]:
+def _decoded(line: bytes) -> Any:
     if len(line) > MAX_LINE_BYTES:
         raise VibeError("invalid_request", f"A line may have {MAX_LINE_BYTES:,} bytes at most")
     try:
-        return msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+        return msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=_Message)
     except (ValueError, RecursionError) as error:
         name: Any = "invalid_request" if isinstance(error, msgspec.ValidationError) else "parse_error"
         raise VibeError(name, str(error)) from None

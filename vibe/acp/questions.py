@@ -9,7 +9,7 @@ from vibe.acp import calls
 from vibe.acp.content import literal
 from vibe.acp.updates import Updates
 from vibe.protocol import callbacks
-from vibe.protocol.callbacks import Answer, Answers, Approval, ApprovalRequest, Decision, Question, UserInput
+from vibe.protocol.callbacks import Answer, Answers, Approval, ApprovalRequest, Decision, Questions, UserInput
 from vibe.protocol.entries import Callback, Effect
 from vibe.protocol.terminal import visible
 from vibe.protocol.wire import new_id
@@ -50,15 +50,18 @@ async def choose(
 
 
 async def answer(updates: Updates, callback: Callback) -> callbacks.CallbackOutput:
-    call_id = callback.related_entry_id
+    call = updates.unfinished.get(callback.related_entry_id or "")
+    detail = call.detail if isinstance(call, Effect) else None
+    # A subagent's question is about a call of its own, and not the one that started it.
+    call_id = callback.related_entry_id if detail and detail.kind != "subagent" else None
     if isinstance(callback.detail, ApprovalRequest):
         return Approval(await _decide(updates, callback.detail, call_id))
-    questions, call = callback.detail.request.questions, updates.unfinished.get(call_id or "")
-    if updates.editor.shows_forms and not (isinstance(call, Effect) and call.detail.tool_name == "exit_plan_mode"):
-        answers = await _fill_in(updates, questions)
+    asked = callback.detail.request
+    if updates.editor.shows_forms and not (detail and detail.tool_name == "exit_plan_mode"):
+        answers = await _fill_in(updates, asked)
     else:
-        answers = await _pick(updates, questions, call_id)
-    return UserInput(Answers(answers, cancelled=not answers))
+        answers = await _pick(updates, asked, call_id)
+    return UserInput(Answers(answers) if any(one.answer for one in answers) else Answers(cancelled=True))
 
 
 async def _decide(updates: Updates, request: ApprovalRequest, call_id: str | None) -> Decision:
@@ -78,39 +81,38 @@ async def _decide(updates: Updates, request: ApprovalRequest, call_id: str | Non
     return Decision("approve_for_session", "directory_recursive") if chosen == "folder" else Decision(chosen)
 
 
-async def _pick(updates: Updates, questions: list[Question], call_id: str | None) -> list[Answer]:
+async def _pick(updates: Updates, asked: Questions, call_id: str | None) -> list[Answer]:
     answers = []
-    for question in questions:
+    for question in asked.questions:
         options: Options = {str(place): (one.label, "allow_once") for place, one in enumerate(question.options)}
         options["skip"] = ("None of these", "reject_once")
         meanings = [f"- {one.label}: {one.description}" for one in question.options if one.description]
-        content = [calls.paragraph("\n".join([question.question, "", *meanings]))]
+        text = "\n\n".join(filter(None, [asked.footer_note, question.question, "\n".join(meanings)]))
+        content = [calls.paragraph(text if call_id else literal(text))]  # Only the model's own words are Markdown.
         chosen = await choose(updates, options, content, call_id, title=question.header or "A question")
         if chosen is None:
-            break
-        if chosen != "skip":
-            answers.append(Answer(question.question, options[chosen][0]))
+            return []
+        answers.append(Answer(question.question, "" if chosen == "skip" else options[chosen][0]))
     return answers
 
 
-async def _fill_in(updates: Updates, questions: list[Question]) -> list[Answer]:
+async def _fill_in(updates: Updates, asked: Questions) -> list[Answer]:
     fields: dict[str, Any] = {}
-    for place, question in enumerate(questions):
+    for place, question in enumerate(asked.questions):
         choices = [{"const": one.label, "title": one.label, "description": one.description} for one in question.options]
-        several = {"type": "array", "items": {"anyOf": choices}}
-        fields[f"choice{place}"] = several if question.multi_select else {"type": "string", "oneOf": choices}
-        fields[f"choice{place}"]["title"] = question.question
+        kind = {"type": "array", "items": {"anyOf": choices}} if question.multi_select else {"oneOf": choices}
+        if choices:
+            fields[f"choice{place}"] = {"type": "string", "title": question.question, **kind}
         if not question.hide_other:
-            fields[f"other{place}"] = {"type": "string", "title": "Or in your own words"}
+            fields[f"other{place}"] = {"type": "string", "title": "Or in your words" if choices else question.question}
     form = schema.ElicitationSchema(type="object", properties=fields)
+    mode = schema.ElicitationFormSessionMode(session_id=updates.session_id, requested_schema=form)
     await updates.flush()
-    reply = await updates.editor.rpc.create_elicitation(
-        "The agent asks", schema.ElicitationFormSessionMode(session_id=updates.session_id, requested_schema=form)
-    )
+    reply = await updates.editor.rpc.create_elicitation(asked.footer_note or "The agent asks", mode)
     given = (reply.content or {}) if isinstance(reply, schema.AcceptElicitationResponse) else {}
     answers = []
-    for place, question in enumerate(questions):
+    for place, question in enumerate(asked.questions):
         picked, other = given.get(f"choice{place}"), given.get(f"other{place}")
-        if parts := [str(part) for part in (*(picked if isinstance(picked, list) else [picked]), other) if part]:
-            answers.append(Answer(question.question, ", ".join(parts), is_other=bool(other)))
+        parts = [str(part) for part in (*(picked if isinstance(picked, list) else [picked]), other) if part]
+        answers.append(Answer(question.question, ", ".join(parts), is_other=bool(other)))
     return answers
