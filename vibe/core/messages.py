@@ -33,11 +33,14 @@ class AssistantMessage(Struct, frozen=True, eq=False, weakref=True):
 
 
 class ToolMessage(Struct, frozen=True, eq=False, weakref=True):
+    """`lasting` is the part of `text` that instructs, and so outlasts masking."""
+
     call_id: str
     name: str
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
+    lasting: str = ""
 
 
 ModelMessage = UserMessage | AssistantMessage | ToolMessage
