@@ -1,6 +1,7 @@
 """A batch as a whole: stopping, going on, money and rate limits."""
 
 import os
+import resource
 import signal
 import threading
 from collections import Counter
@@ -93,3 +94,11 @@ def test_one_rate_limit_holds_every_task_back(batch, model):
     batch("--jobs", 2)
     assert len(model.requests) == 4
     assert all(request.arrived > model.requests[1].arrived + 2 for request in model.requests[2:])
+
+
+def test_few_file_descriptors_mean_fewer_tasks_at_once(batch):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 256))
+
+    batch.write(*({"id": f"t{number}", "prompt": "$ true"} for number in range(12)))
+    assert "ulimit" in batch("--jobs", 12, preexec_fn=limit).stderr

@@ -31,7 +31,7 @@ def test_each_task_has_its_own_checkout_and_nothing_else_is_touched(batch, model
 
 def test_the_patch_applies_with_new_binary_and_committed_work(batch, work):
     prompt = script(
-        "echo two >> a.txt; echo kept > kept.log; echo noise > noise.log",
+        "echo two >> a.txt; echo kept > kept.log; echo noise > noise.log; mkdir __pycache__; touch __pycache__/a.pyc",
         "git add -f kept.log && git commit -qam Half",
         r"printf '\000\377' > 'new é.bin'; rm old.txt; printf 'a\r\nb' > run; chmod +x run; ln -s /etc/hostname link",
     )
@@ -129,3 +129,14 @@ def test_a_login_in_a_url_is_recorded_nowhere(batch, model):
     done = batch(status=2)
     assert "403" in done.stdout
     assert "hunter2" not in done.stdout + done.stderr + str(files_of(batch.out))
+
+
+def test_bare_shallow_and_linked_repositories_are_sources_too(batch, tmp_path):
+    batch.commit({"a.txt": "two\n"})
+    batch.git("clone", "--bare", ".", tmp_path / "bare")
+    batch.git("clone", "--depth=1", batch.repository.as_uri(), tmp_path / "shallow")
+    batch.git("worktree", "add", tmp_path / "linked")
+    names = ("bare", "shallow", "linked")
+    batch.write(*({"id": name, "repo": f"../{name}", "check": "git log && grep two a.txt"} for name in names))
+    batch()
+    assert batch.statuses == dict.fromkeys(names, "passed")

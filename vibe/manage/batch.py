@@ -91,6 +91,7 @@ async def _connect(stack: AsyncExitStack, address: str, batch: Batch) -> Place:
         from vibe.headless.batch.cluster import cluster
     except ModuleNotFoundError:
         raise VibeError("config_error", "--scheduler needs Dask: install SafeVibe with its `cluster` extra") from None
+    _say(f"Waiting for a worker of {address}.")
     return await stack.enter_async_context(cluster(address, batch.report))
 
 

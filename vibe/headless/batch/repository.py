@@ -92,9 +92,10 @@ def remove(folder: Path) -> None:
 
 def _set_apart(checkout: Path, git_dir: Path) -> None:
     """A git folder of our own, with the task's index: that knows which ignored files were added on purpose."""
-    for name in ("objects", "refs", "nested"):
+    for name in ("objects", "refs", "info", "nested"):
         (git_dir / name).mkdir(parents=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/patch\n")
+    (git_dir / "info/exclude").write_text("__pycache__/\nnode_modules/\n.DS_Store\n")
     shutil.copy2(checkout / ".git/index", git_dir)
     # Git would run `git status` in a nested repository, under that one's settings, and leave its files out.
     for number, (parent, folders, files) in enumerate(os.walk(checkout)):

@@ -87,7 +87,7 @@ def write_summaries(batch: Batch) -> str:
     draft = json_file.with_name(f".{json_file.name}")
     draft.write_text(f"{text}\n", "utf-8")
     draft.replace(json_file)
-    write_page(page, batch.results.folder.name, f"{totals(batch)} {batch.stopped}", _tasks(batch))
+    write_page(page, f"Batch {batch.results.folder.name}", f"{totals(batch)} {batch.stopped}", _tasks(batch))
     return text
 
 
@@ -109,7 +109,7 @@ def _task(batch: Batch, row: Row, blocks: Blocks) -> Iterator[str]:
     if not (export := batch.results.read(row.id)) or export.row() != row:
         yield element("p", "Nothing was recorded.", "notice")
         return
-    yield element("p", f"{export.task.repo} at {export.commit[:12]}", "notice")
+    yield element("p", f"Repository: {export.task.repo} · Commit: {export.commit[:12]}", "notice")
     if (folder / HISTORY).exists():
         yield element("h2", "Conversation")
         yield from map(blocks.entry, msgspec.json.decode((folder / HISTORY).read_bytes(), type=list[Entry]))

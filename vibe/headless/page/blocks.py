@@ -66,14 +66,16 @@ class Blocks:
         state, detail = effect.state, effect.detail
         output = state.output if isinstance(state.output, dict) else {}
         command = detail.input.get("command") if detail.kind == "shell" and isinstance(detail.input, dict) else None
-        verb = detail.display.settled_verb if state.status == "completed" else detail.tool_name
-        subject = element("code", self._cut(str(command or detail.display.message)))
-        heading = f"{element('b', verb)} {subject} {element('i', _OUTCOMES.get(state.status, ''))}"
+        verb = effect.call.name if effect.call and state.status != "completed" else detail.display.settled_verb
+        # Folded, a command takes one line.
+        subject = element("code", self._cut(str(command or detail.display.message)).strip().replace("\n", " ↵\n"))
+        remark = f"exit {output['exitCode']}" if output.get("exitCode") else _OUTCOMES.get(state.status, "")
+        heading = f"{element('b', verb)} {subject} {element('i', remark)}"
         if diff := detail.kind in ("file_edit", "file_write") and output.get("diff"):
             body = self.patch(str(diff).split("\n")[2:-1])
         else:
             body = self.text("pre", state.output_text.strip("\n") or state.reason or "", "output")
-        return f'<details class="call {state.status}"><summary>{heading}</summary>{body}</details>'
+        return f'<details class="call"><summary>{heading}</summary>{body}</details>'
 
     def _cut(self, text: str) -> str:
         half, over = self._limit // 2, len(text) - self._limit
