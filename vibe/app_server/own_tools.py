@@ -89,9 +89,10 @@ class ExitPlanMode(Tool[Plan]):
             Option("Keep planning"),
         ]
         question = Question(f"{arguments.plan}\n\nCarry out this plan?".strip(), options, "Plan")
-        output = await session.questions.ask(InputRequest(Questions([question])), call.id)
+        async with session.asking:
+            output = await session.questions.ask(InputRequest(Questions([question])), call.id)
         answer = output.result.answers[0].answer if isinstance(output, UserInput) and output.result.answers else ""
         if answer not in offers:
             return ToolResult(f"The user wants you to keep planning. {answer}", {"switched": False})
-        await session.reconfigure(replace(session.settings.options, agent=offers[answer]))
+        await session.reconfigure(agent=offers[answer])
         return ToolResult("The user approved the plan. Carry it out now.", {"switched": True})

@@ -45,7 +45,8 @@ class Questions:
             state = CallbackState("answered" if output else "expired", output)
         finally:
             del self.open[callback_id]
-            session.conversation.update(replace(recorded, state=state, generation_status="completed"))
+            if recorded in session.conversation.unfinished():  # A rewind may have taken it away.
+                session.conversation.update(replace(recorded, state=state, generation_status="completed"))
             session.publish()
         if isinstance(output, Approval) and output.decision.type == "cancel_turn":
             session.turns.interrupt()

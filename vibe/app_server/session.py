@@ -33,7 +33,7 @@ from vibe.core.undo.recorder import Undo
 from vibe.core.workspace.workspace import Workspace
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import RuntimeUpdated, SessionUpdated, Warned
-from vibe.protocol.objects import AgentConfig, SessionInfo, Status
+from vibe.protocol.objects import SessionInfo, Status
 from vibe.protocol.patch import changes
 from vibe.protocol.wire import now_ms
 
@@ -51,6 +51,7 @@ class Session:
         self.turns = Turns(self)
         self.budget = Budget()
         self.asking = asyncio.Lock()
+        self._reconfiguring = asyncio.Lock()
         self._thinking: str | None = None
         self._warned: set[str] = set()
 
@@ -89,9 +90,21 @@ class Session:
         if not self.settings.options.state_dir:
             self.undo.prepare()
 
-    async def reconfigure(self, options: AgentConfig | None = None, thinking: str | None = None) -> None:
-        """Read the configuration again, with other options if given. If that fails, nothing changes."""
-        settings = await self.server.settings_to_run(options or self.settings.options)
+    async def reconfigure(self, thinking: str | None = None, **options: object) -> None:
+        """Read the configuration again, with these options changed. If that fails, nothing changes."""
+        async with self._reconfiguring:
+            self._adopt(await self.server.settings_to_run(replace(self.settings.options, **options)), thinking)
+            if not options and not thinking:
+                self.extensions.reload()
+            await reload_outside(self)
+        self._describe()
+        brief(self.agent)
+        self.publish()
+        self.feed.emit(RuntimeUpdated(await runtime_of(self)))
+
+    def _adopt(self, settings: Settings, thinking: str | None) -> None:
+        if self.closing:
+            raise VibeError("not_found", "The conversation is closing")
         same_model = settings.model.alias == self.settings.model.alias
         chosen = thinking or (self._thinking if same_model else None)
         if level := next((level for level in settings.model.thinking_levels if level == chosen), None):
@@ -105,13 +118,6 @@ class Session:
         self.redactor.learn_settings(settings)
         agent.model, agent.instructions = Model(settings, self.id), Instructions(settings)
         agent.context.ceiling = agent.context.ceiling if same_model else None
-        if options is None:
-            self.extensions.reload()
-        await reload_outside(self)
-        self._describe()
-        brief(agent)
-        self.publish()
-        self.feed.emit(RuntimeUpdated(await runtime_of(self)))
 
     def publish(self) -> None:
         """Tell the client what is new in the session object, and any warning that it has not heard."""
@@ -178,3 +184,4 @@ class Session:
         )
         if conversation.journal.length:
             conversation.record(Described(conversation.info))
+            write_summary(conversation)

@@ -28,7 +28,8 @@ async def delegate(
 ) -> ToolResult:
     settings = _settings_of(session, name)
     config = session.settings.config
-    while _running(session) >= max(min(config.max_concurrent_subagents, config.max_subagents), 1):
+    # A hook's agent takes no place, as the subagents that hold them all may be waiting for that hook.
+    while hooks and _running(session) >= max(min(config.max_concurrent_subagents, config.max_subagents), 1):
         await asyncio.sleep(0.05)
     info = replace(
         new_info(settings.cwd),

@@ -41,12 +41,16 @@ class Turns:
         return self._session.conversation.turn
 
     def require_idle(self) -> None:
+        if self._session.closing:
+            raise VibeError("not_found", "The conversation is closing")
         if self.active:
             raise VibeError("conflict", "A turn is running. Wait for it, or interrupt it.")
 
     def prompt(self, content: list[Block], entry_id: str | None = None, queue_item_id: str | None = None) -> Turn:
         """With no content, the model goes on from where it was."""
-        message = Message("user", content, "turn_start", id=entry_id or new_id("entry")) if content else None
+        if not entry_id or any(turn.input_entry_id == entry_id for turn in self._session.conversation.turns.values()):
+            entry_id = new_id("entry")
+        message = Message("user", content, "turn_start", id=entry_id) if content else None
         turn = self.start(lambda: answer(self._session.agent, message), message.id if message else None, queue_item_id)
         if self.queue.paused:
             self._set_queue(self.queue.items)
@@ -82,7 +86,7 @@ class Turns:
 
     def wake(self, news: str) -> None:
         self._session.agent.tell(news)
-        if self._session.closing or self._session.settings.options.headless:
+        if self._session.settings.options.headless:
             return
         self._wakeful = self._session.agent.inbox[-1]
         if not self.active:
@@ -129,7 +133,7 @@ class Turns:
         session, conversation = self._session, self._session.conversation
         assert conversation.turn
         turn = self._ended(conversation.turn, task)
-        conversation.settle_unfinished()
+        conversation.settle_unfinished(still_open=session.questions.open)
         goes_on = turn.status == "completed" and not turn.limit and not session.closing
         with contextlib.suppress(VibeError):
             if not goes_on:  # Steering that the model did not get to is kept all the same.

@@ -24,9 +24,8 @@ MODES = {
 
 
 async def answer(agent: Agent, message: Message | None) -> Literal["stop", "length", "refusal"]:
-    await begin(agent)
+    await begin(agent, message)
     if message:
-        await take_in(agent, message)
         agent.request()
         write_summary(agent.conversation)
     finish = await run_turn(agent)
@@ -39,11 +38,16 @@ async def answer(agent: Agent, message: Message | None) -> Literal["stop", "leng
     return finish
 
 
-async def begin(agent: Agent) -> None:
+async def begin(agent: Agent, message: Message | None = None) -> None:
+    """The message is taken in before any server is waited for, so that an interrupt of that wait keeps it."""
     if agent.source:
         outcome = await agent.extensions.hooks.fire(SessionStart(agent.source))
         agent.source = None
         agent.tell(*outcome.context)
+    if message:
+        await take_in(agent, message)
+    if not agent.has_awaited_tools:
+        agent.has_awaited_tools = True
         for source in agent.toolbox.outside:
             await source.ready()
     tools, system = offer_tools(agent), brief(agent)

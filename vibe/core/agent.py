@@ -71,6 +71,7 @@ class Agent(Struct, kw_only=True):
     reply: Callable[[Model, Request, Listener], Awaitable[Reply]]
     # Why this run began, until the hooks have been told.
     source: Literal["startup", "resume", "clear", "fork"] | None = "startup"
+    has_awaited_tools: bool = False
     # What the model reads at its next step: the user's steering, and news.
     inbox: list[Message] = []
     # The parts of the system prompt that can change, as they stand now, by topic.

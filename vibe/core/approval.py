@@ -42,6 +42,8 @@ async def approve(
         # The answer to the question before this one may have settled it.
         if had_to_wait and first.source != "hook":
             now = await agent.policy.rule(tool_name, needs, holder=holder)
+            if now.verdict == "refuse":
+                raise Denied(now.reason, now.source)
             if now.verdict == "allow":
                 return now
         question = ApprovalRequest(

@@ -1,7 +1,7 @@
 """A conversation is a fold over its journal. Each change is redacted, then written, then applied, then told."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ from vibe.core.scrub import scrubbed
 from vibe.protocol.callbacks import CallbackState
 from vibe.protocol.content import Text, text_of
 from vibe.protocol.effects import EffectState
-from vibe.protocol.entries import Callback, Effect, Entry, Message, Notice, Reasoning
+from vibe.protocol.entries import Callback, Effect, Entry, Message, Notice, Outcome, Reasoning
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import EntryAdded, EntryUpdated, Event
 from vibe.protocol.objects import SessionInfo, Status, Turn, Usage
@@ -141,15 +141,17 @@ class Conversation:
         assert isinstance(effect, Effect)
         return effect
 
-    def settle_unfinished(self) -> None:
-        """After an interrupt or a crash: every call gets its one result, and every question is closed."""
+    def settle_unfinished(self, still_open: Container[str] = ()) -> None:
+        """After an interrupt or a crash: every call gets its one result, and every abandoned question is closed."""
         for entry in self.unfinished():
             with contextlib.suppress(VibeError):  # The journal is full; the next resume settles these.
                 if isinstance(entry, Effect):
                     reason = INTERRUPTED if entry.state.status == "running" else NOT_RUN
                     text = f"{entry.state.output_text}\n{reason}".strip()
                     self.progress(entry.id, replace(entry.state, status="cancelled", reason=reason, output_text=text))
-                elif isinstance(entry, Callback):
+                elif isinstance(entry, Message | Reasoning):
+                    self.update(replace(entry, outcome=Outcome("discarded"), generation_status="completed"))
+                elif isinstance(entry, Callback) and entry.id not in still_open:
                     self.update(replace(entry, state=CallbackState("cancelled"), generation_status="completed"))
 
     def _stamped(self, entry: E) -> E:
@@ -159,6 +161,8 @@ class Conversation:
         return entry
 
     def _change(self, entry_id: str, record: Record) -> Entry:
+        if entry_id not in self._unfinished:
+            raise VibeError("stale_turn", "The conversation went on without this")
         index = self._unfinished[entry_id] - self.shed_count
         before = self.entries[index]
         self.record(record)

@@ -61,6 +61,7 @@ class Crossing:
         self._halt: str | None = None
 
     async def cross(self) -> None:
+        await asyncio.sleep(0)  # An interrupt lands here, even before a call that never waits.
         try:
             state = await self._admit_and_run()
         except Denied as denial:

@@ -102,6 +102,7 @@ class Journal:
         self.unreadable: list[int] = []
         self._whole_bytes = 0
         self._descriptor: int | None = None
+        self._closed = False
 
     def read(self) -> Iterator[Record]:
         """Every whole record. A damaged line is passed over, so that it cannot cost the conversation."""
@@ -125,6 +126,8 @@ class Journal:
                 yield record
 
     def lock(self) -> int:
+        if self._closed:
+            raise VibeError("storage_error", f"Conversation {self.folder.name[:8]} is closed")
         if self._descriptor is None:
             for folder in (*reversed(self.folder.parents), self.folder):
                 if not folder.is_dir():
@@ -163,6 +166,8 @@ class Journal:
         self._whole_bytes += len(data)
 
     def close(self) -> None:
+        """For good: a late record would take the lock again, and cut off what another process has added."""
+        self._closed = True
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None

@@ -23,9 +23,11 @@ async def run_turn(agent: Agent) -> Literal["stop", "length", "refusal"]:
     """Work until the model answers without a call. Every limit leaves by LimitReached."""
     repeats, cut_offs, draft = RepeatBreaker(), 0, None
     while True:
-        while limit := agent.budget.reached():
-            await _go_on_past(agent, limit)
-            agent.budget.renew(limit)
+        if agent.budget.reached():
+            async with agent.asking:  # One answer serves every subagent that waits here.
+                while limit := agent.budget.reached():
+                    await _go_on_past(agent, limit)
+                    agent.budget.renew(limit)
         draft = Draft(agent, continues=draft if cut_offs else None)
         reply = await _ask_model(agent, draft)
         cut_offs = cut_offs + 1 if reply.finish == "length" and not reply.message.calls else 0
@@ -34,7 +36,8 @@ async def run_turn(agent: Agent) -> Literal["stop", "length", "refusal"]:
             if repeats.streak == repeats.WARN_AT:
                 agent.tell(repeats.WARNING)
             elif repeats.streak == repeats.STOP_AT:
-                await _go_on_past(agent, "repeat_limit")
+                async with agent.asking:
+                    await _go_on_past(agent, "repeat_limit")
                 repeats = RepeatBreaker()
         elif 0 < cut_offs <= agent.settings.config.output_limit_retries:
             agent.tell(GO_ON)

@@ -56,13 +56,19 @@ async def interrupt(server: Server, params: InterruptParams) -> Accepted:
     return Accepted(session.feed.last_id)
 
 
-async def steer_with(session: Session, content: list[Block]) -> None:
-    try:
-        await take_in(session.agent, Message("user", content, "turn_steer"))
-    except Halted as halt:
-        raise VibeError("forbidden", f"A hook refused the message. {halt}") from None
-    if not session.turns.active:  # It ended while the hooks ran.
-        session.turns.prompt([])
+async def steer_with(session: Session, *messages: list[Block]) -> None:
+    """A message that is refused does not hold back the others."""
+    refusals = []
+    for content in messages:
+        try:
+            await take_in(session.agent, Message("user", content, "turn_steer"))
+        except (Halted, VibeError) as refusal:
+            refusals.append(f"A message was refused. {refusal}")
+            continue
+        if not session.turns.active:  # It ended while the hooks ran.
+            session.turns.prompt([])
+    if refusals:
+        raise VibeError("forbidden", session.redactor.text(" ".join(refusals)))
 
 
 def checked(session: Session, message: list[Block]) -> list[Block]:

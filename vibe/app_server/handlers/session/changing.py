@@ -38,18 +38,18 @@ async def rename(server: Server, params: api.RenameParams) -> api.Renamed:
 async def set_agent(server: Server, params: api.AgentParams) -> api.Reconfigured:
     session = server.session(params.session_id)
     # Choosing a profile ends --auto-approve, or `plan` would be a name and no more.
-    await session.reconfigure(replace(session.settings.options, agent=params.agent_name, auto_approve=False))
+    await session.reconfigure(agent=params.agent_name, auto_approve=False)
     return api.Reconfigured(await runtime_of(session), session.conversation.info.status)
 
 
 @handles(api.SET_MODEL)
 async def set_model(server: Server, params: api.SettingsParams) -> api.Reconfigured:
     session = server.session(params.session_id)
-    options = session.settings.options
+    options: dict[str, object] = {}
     if params.model and params.model != session.settings.model.alias:
         configured = params.model in session.settings.config.models
-        options = replace(options, model=params.model, base_url=None if configured else options.base_url)
-    await session.reconfigure(options, params.thinking)
+        options = {"model": params.model, "base_url": None if configured else session.settings.options.base_url}
+    await session.reconfigure(params.thinking, **options)
     return api.Reconfigured(await runtime_of(session), session.conversation.info.status)
 
 
@@ -72,8 +72,7 @@ async def steer_queue(server: Server, params: SessionParams) -> Empty:
     if not session.turns.active:
         session.turns.start_next()
         return Empty()
-    for item in [session.turns.dequeue(item.id) for item in session.turns.queue.items]:
-        await steer_with(session, item.content)
+    await steer_with(session, *[session.turns.dequeue(item.id).content for item in session.turns.queue.items])
     return Empty()
 
 
@@ -135,6 +134,7 @@ async def rewind(server: Server, params: api.RewindParams) -> api.Rewound:
         session.feed.emit(Snapshot(opened(session).state))
     else:
         settings = await server.settings_to_run(session.settings.options)
+        session.turns.require_idle()
         copy = Store.of(settings).copy(conversation, entries[:index])
         await session.close()
         session = attach(server, settings, copy, "fork")

@@ -37,7 +37,7 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
     session.idempotency_key = key
     try:
         if params.reasoning_effort:
-            await session.reconfigure(settings.options, params.reasoning_effort)
+            await session.reconfigure(params.reasoning_effort)
         if params.first_turn:
             session.turns.prompt(checked(session, params.first_turn.message))
     except VibeError:
@@ -52,8 +52,10 @@ async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
     settings = server.settings_for(options)
     store = Store.of(settings)
     folder = saved_folder(settings, params.session_id)
-    if folder.name in server.sessions:
-        return opened(server.sessions[folder.name], params.history_limit)
+    if running := server.sessions.get(folder.name):
+        if not running.closing:
+            return opened(running, params.history_limit)
+        await running.close()
     if options.cwd is None and (info := info_of(folder)):
         options = replace(options, cwd=info.cwd)
     if options.worktree == "" and (info := info_of(folder)):
