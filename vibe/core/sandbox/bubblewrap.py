@@ -5,7 +5,6 @@ import os
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from vibe.core.sandbox import seccomp
 from vibe.core.sandbox.cell import Cell
@@ -68,23 +67,20 @@ class Bubblewrap(Cell):
 
     def _scaffolding(self) -> set[str]:
         """Folders in /tmp and home that only lead to a mount. They are read-only, or a write there would vanish."""
-        found = set()
-        for path in map(Path, (*self.plan.rules, *self.plan.links, str(self.site.home))):
-            for base in (Path("/tmp"), self.site.home):
-                if base not in path.parents:
+        home, found = str(self.site.home), set()
+        for base in ("/tmp", home):
+            for path in (*self.plan.rules, *self.plan.links, home):
+                if not path.startswith(f"{base}/"):
                     continue
-                top, *rest = path.relative_to(base).parts
-                if base != self.site.home:
-                    self._claim_mount_point(top)
-                if rest and not (base == self.site.home and top[0] == ".") and not self.plan.mode(str(base / top)):
-                    found.add(str(base / top))
-        return found - {str(self.site.home)}
-
-    def _claim_mount_point(self, name: str) -> None:
-        self.site.mount_points.add(name)
+                top, _, rest = path[len(base) + 1 :].partition("/")
+                if base != home:
+                    self.site.mount_points.add(top)
+                if rest and not (base == home and top[0] == ".") and not self.plan.mode(f"{base}/{top}"):
+                    found.add(f"{base}/{top}")
         # An earlier command may have left a link there, to steer the mount.
-        if (point := self.site.tmp / name).is_symlink():
+        for point in filter(os.path.islink, (self.site.tmp / name for name in self.site.mount_points)):
             point.unlink()
+        return found - {home}
 
 
 def _in_force(keeper: int, path: str, mode: Mode) -> bool:

@@ -16,7 +16,7 @@ _SCRIPT = """
 _nl='
 '
 while IFS= read -r line; do will=$line; done
-for round in 1 2 3 4 5 6 7 8; do
+[ "$will" = ": all ended" ] || for round in 1 2 3 4 5 6 7 8; do
   found=$(grep -ls "^Max file locks  *$1[0-9]\\{7\\} " /proc/[0-9]*/limits | cut -d/ -f3)
   [ -n "$found" ] && kill -9 $found || break
 done
@@ -61,6 +61,6 @@ class Janitor:
 
     async def finish(self) -> None:
         assert self._shell.stdin
-        self.bequeath([])
+        self.bequeath([[":", "all", "ended"]])
         self._shell.stdin.close()
         await asyncio.to_thread(self._shell.wait)

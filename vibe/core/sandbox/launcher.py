@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
+from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from vibe.core.workspace.workspace import Guarded
 
 _ATTEMPTS = 3
+_START_TIMEOUT_S = 30
 
 
 class Shape(Struct, frozen=True):
@@ -47,8 +50,7 @@ class Launcher:
     def __init__(self, sandbox: Sandbox, report: Callable[[Network, str], None]) -> None:
         self._sandbox = sandbox
         self._report = report
-        self._networks: dict[tuple[frozenset[str], str], Network] = {}
-        self._connecting = asyncio.Lock()
+        self._networks: dict[tuple[frozenset[str], str], asyncio.Task[Network]] = {}
         self._planning = asyncio.Lock()
         self._next: tuple[Shape, asyncio.Task[Launch]] | None = None
         self._last_plan: tuple[object, Plan] | None = None
@@ -83,25 +85,26 @@ class Launcher:
 
     async def network(self, access: Access) -> Network:
         """A server, or a process that was given hosts, has a network of its own, so that no other can borrow them."""
-        sandbox, key = self._sandbox, (access.hosts, access.holder)
-        async with self._connecting:
-            if key not in self._networks:
-                config, kind = sandbox.settings.config.sandbox, selftest.cell_class((await sandbox.tier()).name)
-                granted = access.hosts | {f"localhost:{port}" for port in config.host_ports}
-                network: Network = kind.network_class(
-                    sandbox.site,
-                    granted,
-                    lambda need: sandbox.may_connect(need, access.holder),
-                    lambda text: self._report(network, text),
-                )
-                await network.start()
-                self._networks[key] = network
-                for port in () if any(key) else config.open_ports:
-                    try:
-                        await network.open_port(port)
-                    except VibeError as error:
-                        sandbox.warn(f"{error.message}.")
-            return self._networks[key]
+        key = access.hosts, access.holder
+        if key not in self._networks or (self._networks[key].done() and self._networks[key].exception()):
+            self._networks[key] = asyncio.create_task(self._new_network(access))
+        return await asyncio.shield(self._networks[key])
+
+    async def _new_network(self, access: Access) -> Network:
+        sandbox, config = self._sandbox, self._sandbox.settings.config.sandbox
+        network: Network = selftest.cell_class((await sandbox.tier()).name).network_class(
+            sandbox.site,
+            access.hosts | {f"localhost:{port}" for port in config.host_ports},
+            lambda need: sandbox.may_connect(need, access.holder),
+            lambda text: self._report(network, text),
+        )
+        await network.start()
+        for port in () if access.hosts or access.holder else config.open_ports:
+            try:
+                await network.open_port(port)
+            except VibeError as error:
+                sandbox.warn(f"{error.message}.")
+        return network
 
     async def _basis(self) -> tuple[Guarded, object]:
         workspace = self._sandbox.workspace
@@ -127,7 +130,8 @@ class Launcher:
     async def close(self) -> None:
         await self._drop_prepared()
         while self._networks:
-            await self._networks.popitem()[1].close()
+            with suppress(OSError, TimeoutExpired):
+                await (await self._networks.popitem()[1]).close()
 
     async def _is_current(self, launch: Launch) -> bool:
         if launch.process.keeper.poll() is not None:
@@ -139,15 +143,17 @@ class Launcher:
     async def _build(self, shape: Shape) -> Launch:
         try:
             return await self._start(shape)
-        except OSError as error:
+        except (OSError, TimeoutExpired) as error:
             selftest.forget(self._sandbox.settings)
-            raise VibeError("internal_error", f"The command could not be started: {error}. Run `vibe doctor`") from None
+            reason = str(error) or "the sandbox did not answer"
+            raise VibeError(
+                "internal_error", f"The command could not be started: {reason}. Run `vibe doctor`"
+            ) from None
 
     async def _start(self, shape: Shape) -> Launch:
         sandbox, settings, basis = self._sandbox, self._sandbox.settings, None
         if shape.access.confined:
             network = await self.network(shape.access)
-            await network.refresh()
             basis, plan = await self._plan(shape)
             cell = selftest.cell_class((await sandbox.tier()).name)(sandbox.site, plan, network)
             variables = sandbox.boundary.variables(shape.cache) | environment.proxy_variables(network.proxy_port)
@@ -156,7 +162,8 @@ class Launcher:
             variables = environment.inherited(settings.environ, sandbox.workspace.covered_roots, confined=False)
         launch = Launch(shape, basis, cell, Process(cell.start, sandbox.janitor.new_mark()))
         try:
-            await launch.process.greet(variables | cell.variables, shape.access.confined)
+            async with asyncio.timeout(_START_TIMEOUT_S):
+                await launch.process.greet(variables | cell.variables, shape.access.confined)
         except BaseException:
             await launch.end()
             raise

@@ -18,7 +18,7 @@ from vibe.protocol.errors import VibeError
 
 HELPER = [sys.executable, "-I", "-S", inside.__file__]
 _MAX_SOCKETS_AT_ONCE = 200
-_SOCKETS_FOR_VISITORS = 16
+_SPARE_SOCKETS = 16
 
 
 class Namespace(Network):
@@ -43,7 +43,7 @@ class Namespace(Network):
         return [nsenter, f"--user={owner}", f"--net={network}", "--preserve-credentials", "--"]
 
     async def start(self) -> None:
-        await asyncio.to_thread(self.create, len(self._host_listeners()) + 2)
+        await asyncio.to_thread(self.create, len(self._host_listeners()) + _SPARE_SOCKETS)
         self.serve_proxy(_listening(self._spare.pop(), 0))
 
     async def refresh(self) -> None:
@@ -51,13 +51,16 @@ class Namespace(Network):
         ports = self._host_listeners()
         for port in self._host_ports.keys() - ports:
             self._host_ports.pop(port).cancel()
-        for port in (new := ports - self._host_ports.keys()):
-            spare = await self._socket(len(new))
+        for port in ports - self._host_ports.keys():
+            spare = await self._socket()
             try:
                 self._host_ports[port] = self.serve(_listening(spare, port), partial(self._to_host, port))
             except OSError:
-                # A server inside had the port first.
-                self._spare.append(spare)
+                # A server inside had the port first. A socket that got as far as binding is spent.
+                if spare.getsockname()[1]:
+                    spare.close()
+                else:
+                    self._spare.append(spare)
 
     async def open_port(self, port: int) -> None:
         if port not in self._opened:
@@ -87,7 +90,7 @@ class Namespace(Network):
 
     async def _to_inside(self, port: int, client: Stream) -> None:
         for address in ("127.0.0.1", "::1"):
-            with await self._socket(_SOCKETS_FOR_VISITORS) as spare, suppress(OSError):
+            with await self._socket() as spare, suppress(OSError):
                 mapped = spare.family == socket.AF_INET6 and "." in address
                 await asyncio.get_running_loop().sock_connect(spare, (f"::ffff:{address}" if mapped else address, port))
                 server = await asyncio.open_connection(sock=spare.dup())
@@ -95,10 +98,10 @@ class Namespace(Network):
                     return await splice(client, server)
         return None
 
-    async def _socket(self, likely_needed: int) -> socket.socket:
+    async def _socket(self) -> socket.socket:
         async with self._stocking:
             if not self._spare:
-                os.close(await asyncio.to_thread(self._fetch, self.entering(), likely_needed + 2))
+                os.close(await asyncio.to_thread(self._fetch, self.entering(), _SPARE_SOCKETS))
             return self._spare.pop()
 
     def _fetch(self, prefix: list[str], count: int) -> int:
@@ -109,6 +112,7 @@ class Namespace(Network):
             with theirs:
                 argv = [*prefix, *HELPER, "sockets", str(count)]
                 done = subprocess.run(argv, stdin=theirs.fileno(), capture_output=True, env={}, timeout=30)
+            ours.setblocking(False)
             received = socket.recv_fds(ours, 1, count + 1)[1]
         if not received:
             said = done.stderr.decode(errors="replace").strip()

@@ -71,6 +71,7 @@ class Runner:
                 await asyncio.shield(self._separating)
                 if watched:
                     await self.watchman.enter(process, access)
+            sandbox.require_open()
             self._live.append(launch)
             self._bequeath()
             await process.run(order, stdin, partial(self._afterwards, process))

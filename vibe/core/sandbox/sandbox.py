@@ -62,7 +62,7 @@ class Sandbox:
     def janitor(self) -> Janitor:
         from vibe.core.sandbox.janitor import Janitor
 
-        self._require_open()
+        self.require_open()
         return Janitor(self._scratch)
 
     @property
@@ -179,9 +179,9 @@ class Sandbox:
     async def close(self) -> None:
         if self._preparing and self._preparing.cancel() and self._runner:
             await asyncio.wait([self._preparing])
-        if self._runner and not self._closed:
+        was_closed, self._closed = self._closed, True
+        if self._runner and not was_closed:
             await self._runner.close()
-        self._closed = True
         if "janitor" in vars(self):
             await self.janitor.finish()
 
@@ -210,11 +210,11 @@ class Sandbox:
     def _running(self) -> Runner:
         from vibe.core.sandbox.runner import Runner
 
-        self._require_open()
+        self.require_open()
         self._runner = self._runner or Runner(self, self._chosen_tier())
         return self._runner
 
-    def _require_open(self) -> None:
+    def require_open(self) -> None:
         if self._closed:
             raise VibeError("conflict", "The conversation has ended, so nothing can run in it")
 
