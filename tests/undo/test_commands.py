@@ -110,3 +110,15 @@ async def test_a_conversation_shows_its_diff_finds_files_and_rewinds(session, mo
     rewound = await driver.call(REWIND, second.input_entry_id, restore_files=True, inplace=True)
     assert (rewound.restored_paths, rewound.restore_errors) == (["a", "beta"], [])
     assert contents(work) == {"a": "one\ntwo\n", "users": ""}
+
+
+def test_nothing_is_changed_while_the_store_is_broken_and_reading_goes_on(vibe, model, work, home):
+    model.play(bash("echo precious > a"), "Done.")
+    vibe("-p", "go")
+    for file in home.glob("projects/*/undo/store.db*"):
+        file.write_text("not a database" * 100)
+    model.play(bash("rm a"), call("write_file", path="b", content="b"), bash("cat a"), "Done.")
+
+    assert "delete that folder" in vibe("-p", "go").stderr
+    assert contents(work) == {"a": "precious\n"}
+    assert model.requests[-1].text.count("This did not run") == 2 and "precious" in model.requests[-1].text

@@ -73,30 +73,51 @@ async def test_an_interrupted_call_is_recorded(project):
     assert await agent.undo.revert_turns(["turn-1"]) == (["half"], [])
 
 
-async def test_a_failed_snapshot_is_reported_and_no_older_turn_is_undone_in_its_place(project, monkeypatch):
-    def disk_full(*_):
-        raise VibeError("storage_error", "the disk is full")
+def disk_full(*_):
+    raise VibeError("storage_error", "the disk is full")
 
+
+async def test_a_call_does_not_run_if_the_snapshot_before_it_fails(project, monkeypatch):
     agent = project.agent()
     await agent.run("echo 1 > a", turn="good")
     await project.preview()
     project.write({"users": "new"})
     with monkeypatch.context() as patch:
         patch.setattr("vibe.core.undo.store.Store.remember", disk_full)
-        await agent.run("echo 2 > a", turn="failed")
+        for call in (agent.run("echo 2 > a", turn="failed"), agent.write("users", "lost", turn="failed")):
+            with pytest.raises(VibeError, match=r"did not run.*the disk is full"):
+                await call
     assert agent.warnings == ["Undo cannot record what is changed now: the disk is full"]
+    assert (project.read("a"), project.read("users")) == ("1\n", "new")
 
-    result = await project.undo()
-    assert (result.files, result.complete, project.read("a")) == ([], False, "2\n")
-    assert "the disk is full" in result.notes[0]
+    await agent.run("echo 3 > a", turn="later")
+    await project.undo()
+    assert (project.read("a"), project.read("users")) == ("1\n", "new")
+
+
+async def test_a_failed_snapshot_is_reported_and_no_older_turn_is_undone_in_its_place(project, monkeypatch):
+    agent = project.agent()
+    await agent.run("echo 1 > a", turn="good")
+    await project.preview()
+    with monkeypatch.context() as patch:
+        async with agent.command("failed"):
+            patch.setattr("vibe.core.undo.store.Store.remember", disk_full)
+            project.write({"a": "2\n"})
+        with pytest.raises(VibeError, match="the disk is full"):
+            await project.undo()
+    assert agent.warnings == ["Undo cannot record what is changed now: the disk is full"]
+    assert project.read("a") == "2\n"
+
+    assert ((await project.undo()).id, project.read("a")) == ("failed", "1\n")
 
 
 async def test_a_damaged_store_is_named_and_deleting_it_is_enough(project):
-    project.write({"a": "a"})
+    project.write({"a": "a", "b": "b\n"})
     agent = project.agent()
     (store := agent.settings.project_state / "undo").mkdir(parents=True)
     (store / "store.db").write_text("not a database" * 100)
-    await agent.run("echo b > b")
+    with pytest.raises(VibeError, match="delete that folder"):
+        await agent.run("rm b")
     assert "delete that folder" in agent.warnings[0]
 
     for turn in ("second", "third"):

@@ -20,7 +20,7 @@ _GRACE_NS = 100_000_000
 
 
 class Call(msgspec.Struct):
-    """A command may change all under its `roots`, an edit only its `paths`. `failure` says why it is unrecorded.
+    """A command may change all under its `roots`, an edit only its `paths`.
 
     A `background` call stands for jobs that outlive their command. Their changes cannot be told from the user's.
     """
@@ -31,7 +31,6 @@ class Call(msgspec.Struct):
     roots: list[str] = []
     paths: list[str] = []
     background: bool = False
-    failure: str | None = None
     file: str = ""
     cut_off_ns: int | None = None
 
@@ -98,9 +97,7 @@ class Suspects:
     """Decides whose change it is: the edit that names the path, else the first command that could have made it."""
 
     def __init__(self, calls: list[Call]) -> None:
-        # A failed call's starting point is unknown, so it could be handed changes that came before it.
-        self._calls = [(call, set(call.paths)) for call in calls if not call.failure]
-        self._calls.sort(key=lambda each: each[0].background)
+        self._calls = [(call, set(call.paths)) for call in sorted(calls, key=lambda call: call.background)]
 
     def of(self, path: str, changed_ns: int) -> Call | None:
         calls = [(call, paths) for call, paths in self._calls if call.was_running(changed_ns)]

@@ -46,7 +46,7 @@ class Ledger:
             gone = lapsed(git, (loan for _, loan in self.store.loans()))
             stale += [os.fsdecode(path) for path, loan in self.store.loans() if loan in gone] if gone else []
             # Under a running command, a new path may be that command's doing.
-            is_busy = any(call.roots and not call.failure for call in open_calls(self.store.folder))
+            is_busy = any(call.roots for call in open_calls(self.store.folder))
             is_much = len(unseen) > _BORROW_FROM_FILES or sum(e.size for e in unseen.values()) > _BORROW_FROM_BYTES
             if is_much and not is_busy:
                 self.store.borrow((path, unseen.pop(path), loan) for path, loan in lendable(git, unseen, roots))
@@ -86,13 +86,11 @@ class Ledger:
             self.store.trim(self._limits.max_store_mb << 20)
 
     def settle(self, calls: Sequence[Call]) -> None:
-        """Closes calls that were cut off or never recorded, once all that they may have changed is absorbed."""
+        """Closes calls that were cut off, once all that they may have changed is absorbed."""
         for call in calls:
             self.catch_up(call.paths)
-            with self.store.transaction():
-                if call.failure:
-                    self._note(call, f"A call was not recorded, so its changes stay: {call.failure}", loss=True)
-                elif not call.background:
+            if not call.background:
+                with self.store.transaction():
                     self._note(call, "A call was cut off, so the last of its changes may be missing.")
             dismiss(call)
         self.trim()

@@ -16,7 +16,7 @@ from vibe.protocol.wire import now_ms
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
-    from vibe.core.undo.calls import Call, RunningCall
+    from vibe.core.undo.calls import RunningCall
     from vibe.core.undo.disk import Sighting
     from vibe.core.undo.history import History
     from vibe.core.undo.ledger import Ledger
@@ -44,11 +44,10 @@ class Undo:
         self._opened: Ledger | None = None
         # Filled by the index, and touched only in its thread.
         self._changed: set[str] = set()
-        self._level = self._has_baseline = False
+        self._level = False
         self._catching_up = asyncio.Lock()
         self._preparing: asyncio.Task[None] | None = None
         self._booking: set[asyncio.Task[None]] = set()
-        self._unrecorded: list[Call] = []
         self._jobs: set[Jobs] = set()
         self._background: RunningCall | None = None
         self._warned: set[str] = set()
@@ -70,18 +69,21 @@ class Undo:
 
         `unsaved` holds an editor's buffers. Undo brings those back, in place of what was on disk.
         """
-        running = await self._begin(turn_id, paths, unsaved)
+        try:
+            running = await self._begin(turn_id, paths, unsaved)
+        except (OSError, VibeError) as error:
+            cause = self._report(error)
+            raise VibeError("storage_error", f"This did not run, as it could not have been undone: {cause}") from None
         try:
             yield
         finally:
-            if running:
-                await self._end(running)
+            await self._end(running)
 
     def follow(self, turn_id: str, jobs: Jobs) -> None:
         """Call it while recording. While jobs run, what changes between calls is kept, and undone on request."""
         from vibe.core.undo.calls import Call, RunningCall
 
-        if not jobs.busy or not self._has_baseline:
+        if not jobs.busy:
             return
         self._jobs.add(jobs)
         if not self._background or self._background.call.turn != turn_id:
@@ -100,7 +102,7 @@ class Undo:
         from vibe.core.undo.history import History
 
         await self._booked()
-        if self._unrecorded or await self._run(lambda _: open_calls(self.folder)):
+        if await self._run(lambda _: open_calls(self.folder)):
             await self._catch_up()
         return await self._run(lambda ledger: act(History(ledger, redact)))
 
@@ -130,35 +132,22 @@ class Undo:
             self._background.end(recorded=True)
         self._background = running
 
-    async def _begin(
-        self, turn_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes]
-    ) -> "RunningCall | None":
+    async def _begin(self, turn_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes]) -> "RunningCall":
         from vibe.core.undo.calls import Call, RunningCall
 
+        if self._opened and self._opened.store.is_deleted():
+            self._level = False
+            await self._worker.run(self._close_store)
         call = Call(self._session_id, turn_id, now_ms())
-        try:
-            if self._opened and self._opened.store.is_deleted():
-                self._level = self._has_baseline = False
-                await self._worker.run(self._close_store)
-            if paths is None:
-                call.roots = self._roots
-                if not self._is_level():
-                    await self._catch_up()
-            else:
-                call.paths = [above for path in paths for above in _with_missing_folders(path)]
-                await self._booked()
-                await self._run(lambda ledger: ledger.start_edit(call, unsaved))
-        except (OSError, VibeError) as error:
-            call.failure = self._report(error)
-        try:
-            running = RunningCall(self.folder, call)
-        except OSError as error:
-            call.failure = call.failure or self._report(error)
-            self._unrecorded.append(call)
-            return None
-        if call.failure:
-            running.end(recorded=False)
-            return None
+        if paths is None:
+            call.roots = self._roots
+            if not self._is_level():
+                await self._catch_up()
+        else:
+            call.paths = [above for path in paths for above in _with_missing_folders(path)]
+            await self._booked()
+            await self._run(lambda ledger: ledger.start_edit(call, unsaved))
+        running = RunningCall(self.folder, call)
         running.keep_beating()
         return running
 
@@ -212,9 +201,8 @@ class Undo:
                 for start in range(0, len(stale), _BATCH):
                     await self._absorb(stale[start : start + _BATCH])
             await self._absorb(await self._workspace.inspect(lambda _: self._take_changed()))
-            await self._run(lambda ledger: ledger.settle([*cut_off, *self._unrecorded]))
-            self._unrecorded.clear()
-            self._level = self._has_baseline = True
+            await self._run(lambda ledger: ledger.settle(cut_off))
+            self._level = True
         self._tell_what_is_uncovered()
 
     async def _absorb(self, paths: list[str]) -> None:
