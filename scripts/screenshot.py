@@ -64,14 +64,15 @@ def demo_project(theme):
 
 
 def self_contained(svg):
-    """Without the web fonts, which a README may not load."""
+    """Without the web fonts, which a README may not load, and sized so that a common font fills each cell."""
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("font-size: 20px", "font-size: 20.26px")
     svg = re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     return svg.replace("Fira Code, monospace", "Menlo, 'DejaVu Sans Mono', Consolas, monospace")
 
 
 async def main(target):
     with demo_project("dark") as (_, environ, work):
-        async with open_ui(environ, cwd=str(work), size=(100, 35)) as app:
+        async with open_ui(environ, cwd=str(work), size=(100, 32)) as app:
             await app.ask(PROMPT, "Fixed.")
             await app.sees("│ OK")
             target.write_text(self_contained(app.app.export_screenshot(title="vibe", simplify=True)))

@@ -83,6 +83,21 @@ async def test_changes_can_be_seen_undone_and_redone(ui, model, work):
         await app.until((work / "new.txt").exists)
 
 
+async def test_undo_offers_what_a_job_changed(ui, model, work):
+    job = bash("until [ -e go ]; do sleep 0.05; done; touch late; sleep 60", background=True)
+    model.play([call("write_file", path="new.txt", content="fresh\n"), job], "Done.")
+    async with ui(auto_approve=True) as app:
+        await app.ask("go")
+        (work / "go").touch()
+        await app.until((work / "late").exists)
+        await app.send("/undo")
+        await app.choose("Also show")
+        await app.sees("late  delete")
+        await app.choose("Yes, undo")
+        await app.sees("Undo: restored")
+    assert not (work / "late").exists() and not (work / "new.txt").exists()
+
+
 async def test_escape_twice_rewinds_the_conversation_and_the_files(ui, model, work):
     model.play("Kept.", call("write_file", path="new.txt", content="fresh\n"), "Wrote it.")
     async with ui(agent="accept-edits") as app:
@@ -230,10 +245,10 @@ async def test_an_mcp_login_shows_its_link_and_waits_for_it(ui, configure):
         remote.token = "a-token-that-is-long-enough"
         auth = f'auth = {{ type = "oauth", redirect_port = {free_port()} }}'
         configure(tables=f'[[mcp_servers]]\nname = "web"\ntransport = "http"\nurl = "{remote.url}"\n{auth}')
-        async with ui(size=(600, 24)) as app:
+        async with ui() as app:
             await app.send("/mcp login web")
-            await app.sees("Sign in to web", "redirect_uri")
-            await fetch(next(line.strip() for line in app.lines if "redirect_uri" in line))
+            await app.sees("Sign in to web", "http://127.0.0.1")
+            await fetch(next(line.strip() for line in app.lines if "http://127.0.0.1" in line))
             await app.sees("web: ready · 1 tool")
             await app.send("/mcp logout web")
             await app.sees("Signed out of web")

@@ -36,7 +36,7 @@ def test_a_paste_split_over_reads_is_one_draft_and_is_not_sent(terminal, model, 
     text = f"\x1b[200~{PASTE}\x1b[201~" if marked else PASTE
     middle = text.index("\n", 2000)
     app.write(text[:middle])
-    app.pause(0.05)
+    app.pause(0.1) if marked else app.sees("line 149")
     app.write(text[middle:])
     app.sees("line 299")
     app.pause(0.4)
@@ -82,8 +82,9 @@ def test_bytes_that_are_no_text_do_not_cost_the_draft(terminal):
     app.sees(READY)
     app.write("kept")
     app.sees("│ kept")
+    bells = app.output.count(b"\a")
     app.write("\udcfc")
-    app.until(lambda: b"\a" in app.output)
+    app.until(lambda: app.output.count(b"\a") > bells)
     app.write(" and more")
     app.sees("│ kept and more")
 

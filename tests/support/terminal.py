@@ -24,7 +24,7 @@ KEYBOARD_REQUEST = re.compile(rb"\x1b\[[<>]\d*u|\x1b\[\?\d+\$p")
 class Terminal:
     """`output` is every byte that the program has written."""
 
-    def __init__(self, arguments, cwd, environ, size=(80, 24)):
+    def __init__(self, arguments, cwd, environ, size=(80, 24), program=PROGRAM):
         self.output = b""
         self._fed = 0
         self._emulator = pyte.Screen(*size)
@@ -32,7 +32,7 @@ class Terminal:
         self._end, child_end = pty.openpty()
         self.resize(*size)
         self.process = subprocess.Popen(
-            [PROGRAM, *arguments],
+            [program, *arguments],
             cwd=cwd,
             env={"TERM": "xterm-256color"} | environ,
             start_new_session=True,

@@ -26,7 +26,7 @@ class Driver(LinuxDriver):
     _held: list[Message]
     _release: asyncio.TimerHandle | None = None
     _last_key = _last_paste = 0.0
-    _active = False
+    _active = _after_return = False
 
     def start_application_mode(self) -> None:
         self._held, self._active = [], True
@@ -77,7 +77,9 @@ class Driver(LinuxDriver):
         held, self._held = self._held, []
         text = "".join(map(_text, held))
         if held and ("\r" in text[:-1] or "\n" in text[:-1] or held[0].time - self._last_paste < PASTE_GAP):
-            self._last_paste = held[-1].time
-            held = [events.Paste(text)]
+            # A CRLF may be split between two reads.
+            whole = text.removeprefix("\n") if self._after_return else text
+            self._last_paste, self._after_return = held[-1].time, text.endswith("\r")
+            held = [events.Paste(whole)]
         for message in held:
             self._app.post_message(message)

@@ -68,10 +68,14 @@ class Field(TextArea):
         self.move_cursor(self.document.end)
 
     def fill(self, text: str) -> None:
-        self.replace(text, (0, 0), self.document.end, maintain_selection_offset=False)
+        self.select_all()
+        self.type(text)
 
     def type(self, text: str) -> None:
         self.replace(text, *self.selection, maintain_selection_offset=False)
+        if len(text) > 1:
+            # How far the field can scroll is known only after it has grown.
+            self.call_after_refresh(self.scroll_cursor_visible)
 
     async def press(self, key: events.Key) -> None:
         if key.is_printable and key.character:

@@ -1,13 +1,14 @@
 """What the agent did to files: seeing it, and taking it back."""
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from vibe.cli.app import VibeApp
 from vibe.cli.screens.dialog import Pager
-from vibe.cli.screens.menu import confirm
+from vibe.cli.screens.menu import Choice
 from vibe.cli.text.code import diff_lines
 from vibe.cli.text.figures import count
 from vibe.cli.text.lines import Line, Span, plain
+from vibe.cli.text.options import Option
 from vibe.protocol.methods.undo import APPLY, DIFF, PREVIEW, ApplyParams, Changes, Direction, PreviewParams
 
 
@@ -36,14 +37,22 @@ async def redo(app: VibeApp, _: str) -> None:
     await _reverse(app, "redo")
 
 
-async def _reverse(app: VibeApp, direction: Direction) -> None:
+async def _reverse(app: VibeApp, direction: Direction, *, background: bool = False) -> None:
     chat = app.chat
     chat.require_idle()
     config = replace(chat.config, cwd=chat.info.cwd)
-    preview = await chat.client.call(PREVIEW, PreviewParams(agent_config=config, direction=direction))
+    asked = PreviewParams(agent_config=config, direction=direction, background=background)
+    preview = await chat.client.call(PREVIEW, asked)
+    options = [Option(f"Yes, {direction}"), Option("No")]
+    if direction == "undo" and not background:
+        wider = await chat.client.call(PREVIEW, replace(asked, background=True))
+        options += [Option("Also show what changed while its jobs ran")] if wider.files != preview.files else []
     title = f"{direction.capitalize()} the changes to {count(len(preview.files), 'file')}?"
-    if await confirm(app, title, f"Yes, {direction}", [*_change_lines(preview), Line()]):
-        done = await chat.client.call(APPLY, ApplyParams(preview.id, agent_config=config, direction=direction))
+    chosen = await app.ask(Choice(title, options, [*_change_lines(preview), Line()]))
+    if chosen == [2]:
+        await _reverse(app, direction, background=True)
+    elif chosen == [0]:
+        done = await chat.client.call(APPLY, ApplyParams(id=preview.id, **asdict(asked)))
         restored = [file.path for file in done.files if not file.conflict]
         app.say(f"{direction.capitalize()}: restored {count(len(restored), 'file')}. {', '.join(restored[:10])}")
         for file in done.files:
