@@ -29,8 +29,8 @@ async def show_diff(app: VibeApp, _: str) -> None:
         app.say("\n".join(["This conversation has changed no file.", *changes.notes]))
 
 
-async def undo(app: VibeApp, _: str) -> None:
-    await _reverse(app, "undo")
+async def undo(app: VibeApp, flag: str) -> None:
+    await _reverse(app, "undo", background=flag == "--background")
 
 
 async def redo(app: VibeApp, _: str) -> None:

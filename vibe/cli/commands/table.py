@@ -39,7 +39,7 @@ COMMANDS = (
     Command("rename", "Give the conversation a title", ".conversation:rename", "TITLE"),
     Command("retry", "Carry on after an error or a stop", ".conversation:retry", "[text]"),
     Command("diff", "Show what this conversation changed", ".changes:show_diff"),
-    Command("undo", "Take back the last turn's changes to files", ".changes:undo"),
+    Command("undo", "Take back the last turn's changes to files", ".changes:undo", "[--background]"),
     Command("redo", "Reverse the last undo", ".changes:redo"),
     Command("model", "Choose the model", ".settings:choose_model", "[name]"),
     Command("thinking", "Choose how much the model reasons", ".settings:choose_thinking", "[level]"),
