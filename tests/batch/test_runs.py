@@ -98,7 +98,7 @@ def test_one_rate_limit_holds_every_task_back(batch, model):
 
 def test_few_file_descriptors_mean_fewer_tasks_at_once(batch):
     def limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 256))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 512))
 
     batch.write(*({"id": f"t{number}", "prompt": "$ true"} for number in range(12)))
     assert "ulimit" in batch("--jobs", 12, preexec_fn=limit).stderr

@@ -25,6 +25,7 @@ def read(folder, data, **flags):
         (b'{"id": "b", "prompt": " "}', "`prompt`"),
         (b'{"id": "b", "prompt": "x", "chek": "true"}', "unknown key 'chek'"),
         (b'{"id": "b", "prompt": "x", "max_turns": -1}', "max_turns"),
+        (b'{"id": "b", "prompt": "x", "max_price": "nan"}', "max_price"),
         (b'{"id": "b", "prompt": "x", "check": "a\\u0000"}', "check"),
         (b'{"id": "A", "prompt": "x"}', "already used on line 1"),
         (b'{"id": "b", "prompt": "\xe9"}', "not UTF-8"),
@@ -47,7 +48,7 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path):
 
 
 def test_flags_fill_in_what_a_line_leaves_out(tmp_path):
-    [task] = read(tmp_path, b'{"id": "a", "prompt": "x", "max_turns": 0}', max_turns=9, max_session_tokens=5).values()
+    [task] = read(tmp_path, b'{"id": "a", "prompt": "x", "max_turns": 0.0}', max_turns=9, max_session_tokens=5).values()
     options = task.options(AgentConfig(auto_approve=True))
     assert (options.max_turns, options.max_session_tokens, options.auto_approve) == (0, 5, True)
 

@@ -21,7 +21,7 @@ from vibe.headless.run import STOPPED
 from vibe.protocol.errors import VibeError
 from vibe.protocol.terminal import inert
 
-FILES_PER_TASK = 40
+FILES_PER_TASK = 64
 
 
 async def run(argv: list[str]) -> int:

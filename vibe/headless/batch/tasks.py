@@ -1,6 +1,7 @@
 """The task file: one JSON object a line."""
 
 import re
+import sys
 import unicodedata
 from typing import Annotated
 
@@ -18,7 +19,7 @@ LIMITS = ("max_turns", "max_price", "max_tokens", "time_limit", "check_timeout")
 
 Words = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
 Count = Annotated[int, Meta(ge=0)]
-Amount = Annotated[float, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 
 
 class Task(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -90,7 +91,7 @@ def _task(line: str, defaults: dict[str, object]) -> Task:
     # A table's empty cell arrives as null or as an empty string.
     given = {key: value for key, value in given.items() if value is not None and str(value).strip()}
     given |= {"id": str(given["id"])} if type(given.get("id")) is int else {}
-    task = msgspec.convert(defaults | given, Task)
+    task = msgspec.convert(defaults | given, Task, strict=False)
     composed = unicodedata.normalize("NFC", task.id)
     if not re.fullmatch(r"\w[\w.+@=-]*", composed) or len(task.id.encode()) > 200 or task.id.lower() in SUMMARIES:
         raise ValueError(f"the id {task.id[:200]!r} cannot name a folder; use up to 200 letters, digits and _.+@=-")
