@@ -160,7 +160,10 @@ def parse_arguments(argv: list[str]) -> Launch:
     if headless and flags.resume == "":
         parser.error("--resume needs an id in a headless run")
 
-    cwd = os.path.abspath(os.path.expanduser(flags.workdir or os.environ.get("VIBE_CWD") or "."))
+    try:
+        cwd = os.path.abspath(os.path.expanduser(flags.workdir or os.environ.get("VIBE_CWD") or "."))
+    except FileNotFoundError:
+        raise VibeError("invalid_params", "The current folder no longer exists") from None
     prompt = flags.prompt or flags.first
     return Launch(
         agent_config(flags, cwd, headless=headless, worktree=flags.worktree),
@@ -169,7 +172,7 @@ def parse_arguments(argv: list[str]) -> Launch:
         resume=flags.resume,
         continue_=flags.continue_,
         output=flags.output,
-        output_dir=flags.output_dir and _under(cwd, flags.output_dir),
+        output_dir=flags.output_dir and os.path.realpath(_under(cwd, flags.output_dir)),
         local=flags.local,
         setup=flags.setup,
         check_upgrade=flags.check_upgrade,

@@ -165,3 +165,42 @@ def test_odd_variables_and_file_names_do_no_harm(vibe, model, work):
     model.play([bash("ls"), call("grep", pattern="needle"), call("read_file", path=".")])
     vibe("-p", "go", env={"SOME_TOKEN": "", "OTHER_KEY": " ", "ODD_SECRET": os.fsdecode(b"\xff\xfe12345678abcdefgh")})
     assert all("caf" in result for result in model.requests[-1].results)
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_a_closed_stream_does_no_harm(vibe, closed):
+    vibe("-p", "go", preexec_fn=lambda: os.close(closed))
+    vibe("audit", "verify")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_streaming_to_a_full_disk_is_a_failure(vibe):
+    with open("/dev/full", "w") as full:
+        assert "stdout: No space" in vibe("-p", "go", "--output", "streaming", stdout=full, status=2).stderr
+
+
+def test_a_folder_that_cannot_be_used_is_named_before_the_model_is_asked(vibe, model, work):
+    (work / "file").touch()
+    (work / "gone").mkdir()
+    assert "file/out" in vibe("-p", "go", "--output-dir", "file/out", status=1).stderr
+    assert "no longer exists" in vibe("-p", "go", cwd=work / "gone", preexec_fn=(work / "gone").rmdir, status=1).stderr
+    assert "not UTF-8" in vibe("-p", "go", "--workdir", os.fsdecode(b"\xff"), status=1).stderr
+    assert model.requests == []
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "status"),
+    [
+        ("out", ".", 1),
+        ("out/session", ".", 1),
+        ("out/session/journal.jsonl", "mine", 0),
+        ("out/export.json", "mine", 0),
+    ],
+)
+def test_the_export_follows_no_link_that_the_run_left(vibe, model, work, tmp_path, link, target, status):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "mine").write_text("mine")
+    script = f"rm -rf {link}; mkdir -p $(dirname {link}); ln -s {outside / target} {link}"
+    model.play(call("write_file", path="link.sh", content=script), bash("sh link.sh"))
+    vibe("-p", "go", "--yolo", "--output-dir", "out", status=status)
+    assert {path.name: path.read_text() for path in outside.iterdir()} == {"mine": "mine"}

@@ -1,15 +1,19 @@
 """`--output-dir`: export.json and the journals, however the run ended."""
 
+import contextlib
+import io
+import os
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
 from vibe import __version__
 from vibe.app_server.client import Client
 from vibe.headless.run import STOPPED, Run
+from vibe.protocol.errors import VibeError
 from vibe.protocol.methods import SessionParams
 from vibe.protocol.methods.runtime import READ_RUNTIME
 from vibe.protocol.methods.session import READ, Page, ReadParams
@@ -17,12 +21,12 @@ from vibe.protocol.objects import SessionInfo, Usage
 from vibe.protocol.wire import now_ms
 
 SCHEMA_VERSION = 1
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-async def write_export(client: Client, run: Run, directory: str | Path, **more: Any) -> dict[str, Any]:
-    """`more` adds keys. export.json appears last and whole, so it marks a complete folder."""
+async def write_export(client: Client, run: Run, directory: str | Path) -> dict[str, Any]:
+    """`directory` was resolved before the run. export.json appears last and whole, so it marks a complete folder."""
     folder, config = Path(directory), run.config
-    folder.mkdir(parents=True, exist_ok=True)
     stop_reason = {"terminated": "interrupted", "length": "length", "refusal": None}.get(run.outcome, "limit")
     export: dict[str, Any] = {
         "outcome": run.outcome,
@@ -50,10 +54,7 @@ async def write_export(client: Client, run: Run, directory: str | Path, **more: 
         export |= await _of_session(client, run.opened.state.session, folder)
     if run.warnings:
         export["warnings"] = [{"message": message, "source": "runtime"} for message in run.warnings]
-    export |= more
-    draft = folder / "export.json.new"
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(export)) + b"\n")
-    draft.replace(folder / "export.json")
+    _put(io.BytesIO(msgspec.json.format(msgspec.json.encode(export)) + b"\n"), folder / "export.json", 0o666)
     return export
 
 
@@ -63,13 +64,37 @@ async def _of_session(client: Client, before: SessionInfo, folder: Path) -> dict
     journal = Path(now.session_log.path)
     facts = {"config": runtime.config, **_spent(now.state.session, before)}
     if journal.is_dir():
-        shutil.copytree(journal, folder / "session", ignore=shutil.ignore_patterns("subagents"), dirs_exist_ok=True)
+        _copy_files(journal, folder / "session")
         facts["journal_dir"] = "session"
     for child in now.state.child_sessions:
         if child.created_at >= before.updated_at:
-            shutil.copytree(journal / "subagents" / child.id, folder / "subagents" / child.id, dirs_exist_ok=True)
+            _copy_files(journal / "subagents" / child.id, folder / "subagents" / child.id)
             facts.setdefault("subagents", []).append(_subagent(child))
     return facts
+
+
+def _copy_files(source: Path, target: Path) -> None:
+    for path in filter(Path.is_file, source.glob("*")):
+        with path.open("rb") as file:
+            _put(file, target / path.name, 0o600)
+
+
+def _put(content: BinaryIO, path: Path, mode: int) -> None:
+    """Follows no link: the folder may lie in the workspace, where a command could have left one that leads out."""
+    draft = f"{path.name}.{os.urandom(4).hex()}.new"
+    try:
+        with contextlib.ExitStack() as opened:
+            folder = None
+            for name in path.parent.parts:
+                with contextlib.suppress(OSError):  # It exists, or opening it fails too.
+                    os.mkdir(name, dir_fd=folder)
+                folder = os.open(name, _FOLDER, dir_fd=folder)
+                opened.callback(os.close, folder)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
+                shutil.copyfileobj(content, file)
+            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError as error:
+        raise VibeError("storage_error", f"Cannot write {path}, following no link: {error.strerror}") from None
 
 
 def _spent(now: SessionInfo, before: SessionInfo) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """`vibe -p`: the answer on stdout, everything else on stderr."""
 
 import asyncio
+import contextlib
+import os
 import signal
 import sys
 
@@ -19,13 +21,17 @@ MAX_PROMPT_BYTES = 20_000_000
 async def run(launch: Launch) -> int:
     task = Run(launch.config, _say)
     shown: set[str] = set()
+    if launch.output_dir:  # Fails now, before anything is spent.
+        os.makedirs(launch.output_dir, exist_ok=True)
 
     def on_entry(entry: Entry) -> None:
         task.on_entry(entry)
         if launch.output == "streaming" and entry.generation_status == "completed":
             try:
                 _print(msgspec.json.encode(entry).decode())
-            except BrokenPipeError:
+            except OSError as error:
+                if not isinstance(error, BrokenPipeError):
+                    task.fail(VibeError("storage_error", f"Cannot write to stdout: {error.strerror}"))
                 task.terminate()
         if sys.stderr.isatty() and entry.id not in shown and (line := _progress(entry)):
             shown.add(entry.id)
@@ -63,7 +69,7 @@ def _read_prompt(launch: Launch) -> str:
     if launch.prompt:
         return launch.prompt
     source = launch.prompt_file or "stdin"
-    if not launch.prompt_file and (not sys.stdin or sys.stdin.isatty()):
+    if not launch.prompt_file and sys.stdin.isatty():
         raise VibeError("invalid_params", "No prompt: give it after -p, on stdin or with --prompt-file")
     try:
         with open(launch.prompt_file or 0, "rb", closefd=bool(launch.prompt_file)) as file:
@@ -93,4 +99,5 @@ def _print(text: str) -> None:
 
 
 def _say(line: str) -> None:
-    print(inert(line), file=sys.stderr)
+    with contextlib.suppress(OSError):  # Nobody reading the remarks is no reason to stop the work.
+        print(inert(line), file=sys.stderr)

@@ -52,6 +52,8 @@ class Run:
             self.opened = await client.open(self.config, resume, latest, history_limit=0)
             if self.config.worktree is not None:
                 self._say(f"Working in {self.opened.state.session.cwd}")
+            if self._ended.is_set():
+                return
             session_id = self.opened.state.session.id
             started = await client.call(turn.START_TURN, turn.TurnParams(session_id, [Text(text)]))
             await self._ended.wait()
@@ -62,7 +64,7 @@ class Run:
 
     def terminate(self) -> None:
         if not self._ended.is_set():
-            self.outcome = "terminated"
+            self.outcome = self.outcome if self.error else "terminated"
             self._ended.set()
 
     def fail(self, error: VibeError) -> None:

@@ -47,6 +47,8 @@ ERROR_CODES: dict[ErrorName, int] = {
 
 class VibeError(Exception):
     def __init__(self, name: ErrorName, message: str, data: dict[str, Any] | None = None) -> None:
+        # A file name that is no UTF-8 comes with surrogates, which JSON cannot hold.
+        message = message.encode(errors="replace").decode()
         super().__init__(message)
         self.name: ErrorName = name
         self.message = message

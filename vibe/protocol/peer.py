@@ -72,6 +72,8 @@ class Peer:
         try:
             self.send(_encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
             response = await self._awaited[request_id]
+        except UnicodeEncodeError as error:
+            raise VibeError("invalid_params", f"{error.object[:200]!r} is not UTF-8 text") from None
         finally:
             del self._awaited[request_id]
         if error := response.error:
