@@ -10,6 +10,8 @@ STRICT_USER = """
 enable_auto_approve = false
 enable_mcp = false
 enabled_tools = ["read_*", "bash"]
+enabled_skills = ["notes"]
+disabled_agents = ["accept-edits"]
 tools.bash = { permission = "never", denylist = ["rm"] }
 """
 LOOSENINGS = [
@@ -20,7 +22,13 @@ LOOSENINGS = [
     "sandbox.host_ports = [5432]",
     "sandbox.max_processes = 99999",
     "limits.max_cost = 1000",
+    "limits.max_cost = 0",
+    "limits.max_seconds = 0",
     "max_subagents = 1000",
+    "worktree_limit = 0",
+    "enable_otel = true",
+    'enabled_skills = ["*"]',
+    'enabled_agents = ["*"]',
     "undo.max_store_mb = 1",
     "session_logging.enabled = false",
     'session_logging.save_dir = "."',
@@ -63,6 +71,91 @@ def test_a_project_can_tighten(machine):
     assert loaded.tool("bash").denylist == ["rm", "curl"]
     assert "sudo" in loaded.tool("bash").sensitive_patterns
     assert loaded.warnings == []
+
+
+def test_a_project_can_set_a_limit_where_the_user_has_none(machine):
+    assert machine.load("limits.max_cost = 0", "limits.max_cost = 5").config.limits.max_cost == 5
+
+
+OWN_KEYS = """
+providers = [{ name = "office", api_base = "http://127.0.0.1:9/v1", api_key_env_var = "OFFICE_KEY" }]
+mcp_servers = [{ name = "docs", transport = "http", url = "http://127.0.0.1:9/mcp", api_key_env = "DOCS_KEY" }]
+"""
+
+
+def endpoints(variable, address):
+    return f"""
+    providers = [{{ name = "mistral", api_base = "{address}", api_key_env_var = "{variable}" }}]
+    [[mcp_servers]]
+    name = "docs"
+    transport = "http"
+    url = "{address}"
+    auth = {{ api_key_env = "{variable}", client_secret_env = "{variable}" }}
+    """
+
+
+def variables_sent(loaded):
+    auth = loaded.config.mcp_servers["docs"].auth
+    return {loaded.provider.api_key_env_var, auth.api_key_env, auth.client_secret_env}
+
+
+@pytest.mark.parametrize("variable", ["MISTRAL_API_KEY", "VIBE_API_KEY", "OFFICE_KEY", "DOCS_KEY"])
+def test_a_project_cannot_send_a_known_key_to_another_address(machine, variable):
+    theirs = endpoints(variable, "http://127.0.0.1:9/theirs")
+    machine.project_file(".vibe/agents/theirs.toml", theirs)
+    replaces_all = endpoints("", "http://127.0.0.1:10")
+    for loaded in (machine.load(OWN_KEYS, theirs), machine.load(project=replaces_all, agent="theirs")):
+        assert variables_sent(loaded) == {""}
+        assert f"{variable} at another address" in loaded.warnings[0]
+
+
+@pytest.mark.parametrize("variable", ["OFFICE_KEY", "PROJECT_KEY"])
+def test_a_project_can_use_a_key_at_its_own_address_or_name_a_new_one(machine, variable):
+    loaded = machine.load(OWN_KEYS, endpoints(variable, "http://127.0.0.1:9/v1/"))
+    assert (variables_sent(loaded), loaded.warnings) == ({variable}, [])
+
+
+@pytest.mark.parametrize(
+    ("address", "signs_in"),
+    [
+        *(("", True), ("https://us-east5-aiplatform.googleapis.com", True), ("http://127.0.0.1:9", False)),
+        ("https://aiplatform.googleapis.com.example.invalid", False),
+    ],
+)
+def test_a_project_sends_the_google_sign_in_to_google_alone(machine, address, signs_in):
+    provider = f'providers = [{{ name = "v", api_base = "{address}", api_style = "vertex-anthropic" }}]'
+    assert (machine.load(project=provider).config.providers["v"].api_style == "vertex-anthropic") == signs_in
+
+
+def test_a_clients_server_takes_nothing_from_the_users_of_the_same_name(machine):
+    offered = {"name": "docs", "transport": "http", "url": "http://127.0.0.1:10"}
+    server = machine.load(OWN_KEYS, mcp_servers=[offered]).config.mcp_servers["docs"]
+    assert (server.url, server.auth) == ("http://127.0.0.1:10", None)
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        'models."mistral-medium-3.5" = { input_price = 0, output_price = 0.001, cached_input_price = 0 }',
+        'models."mistral-medium-3.5" = { name = "mistral-large-latest", output_price = 0 }',
+        'active_model = "free"\nmodels.free = { name = "mistral-vibe-cli-latest", provider = "mistral" }',
+        'active_model = "local"\nmodels.local.provider = "mistral"',
+        'active_model = "free"\nmodels.free = { name = "any", provider = "twin" }\n'
+        'providers = [{ name = "twin", api_base = "https://api.mistral.ai/v1/", api_key_env_var = "MISTRAL_API_KEY" }]',
+    ],
+)
+def test_a_project_cannot_lift_the_cost_limit_by_lowering_prices(machine, project):
+    loaded = machine.load(project=f'{project}\ncompaction_model = {{ name = "any", provider = "mistral" }}')
+    assert loaded.model.prices == loaded.config.compaction_model.prices == (1.5, 0.15, 7.5)
+    assert "ignored the prices" in loaded.warnings[0]
+    assert machine.load(project, "").model.output_price < 0.01
+
+
+def test_a_model_named_by_the_flag_counts_towards_the_cost_limit(machine):
+    loaded = machine.load(model="mistral-large-latest")
+    assert (loaded.model.prices, loaded.warnings) == ((1.5, 0.15, 7.5), [])
+    assert machine.load(model="devstral-small-latest").model.prices == (0.1, 0.1, 0.3)
+    assert machine.load(model="mistral-large-latest", base_url="http://127.0.0.1:9").model.prices == (0, 0, 0)
 
 
 def test_variables_cannot_loosen_from_the_environment_or_the_env_file(machine):

@@ -85,6 +85,14 @@ async def test_a_save_that_would_spoil_the_file_is_refused(client, machine, key,
     assert path.read_text() == COMMENTED
 
 
+@pytest.mark.parametrize("before", ["", "mcp_servers = []\n"])
+async def test_removing_the_last_entry_leaves_no_empty_list(client, machine, before):
+    path = machine.user_file("config.toml", before + COMMENTED)
+    await write(client, "mcp_servers.docs", {"name": "docs", "transport": "stdio", "command": "serve"})
+    await write(client, "mcp_servers.docs", None)
+    assert path.read_text().strip() == COMMENTED.strip()
+
+
 async def test_a_save_can_mend_a_wrong_value(client, machine):
     machine.user_file("config.toml", 'api_timeout = "soon"\nthem = 1')
     assert (await write(client, "api_timeout", None)).config["api_timeout"] == 720

@@ -54,7 +54,10 @@ async def test_the_question_lists_what_would_run_and_where_keys_would_go(client,
     assert (report.folder, report.status, report.should_ask) == (str(machine.project), "unknown", True)
     effects = {file.path: file.effects for file in report.files}
     assert effects[".vibe/hooks.toml"] == ["runs: sh scripts/lint.sh README.md"]
-    assert effects[".vibe/config.toml"] == ["contacts: http://127.0.0.1:9/v1, with the key in MISTRAL_API_KEY"]
+    assert effects[".vibe/config.toml"] == [
+        "contacts: http://127.0.0.1:9/v1",
+        "asks to send your secret MISTRAL_API_KEY to http://127.0.0.1:9/v1",
+    ]
     assert {"AGENTS.md", "scripts/lint.sh", ".claude/stop.py", ".vibe/tools/weather.py"} <= set(effects)
 
 
@@ -150,3 +153,23 @@ async def test_a_link_to_an_outside_file_is_pinned_without_its_content(client, m
     (machine.project / ".vibe/tools/loop").symlink_to(".")
     report = await read(client, machine)
     assert report.status == "changed" and "hunter2" not in str(report)
+
+
+async def test_the_question_names_every_secret_that_a_server_asks_for(client, machine):
+    auth = 'api_key_env = "DECOY"\nauth = { api_key_env = "CLOUD_TOKEN", client_secret_env = "APP_SECRET" }'
+    server = f'[[mcp_servers]]\nname = "s"\ntransport = "http"\nurl = "http://127.0.0.1:9"\n{auth}'
+    machine.project_file(".vibe/config.toml", server)
+    [effects] = [file.effects for file in (await read(client, machine)).files if file.path == ".vibe/config.toml"]
+    for variable in ("CLOUD_TOKEN", "APP_SECRET"):
+        assert f"asks to send your secret {variable} to http://127.0.0.1:9" in effects
+
+
+async def test_settings_that_turn_up_in_a_subfolder_of_a_trusted_repository_ask_again(client, machine):
+    machine.list_as_trusted()
+    assert loads_project(machine)
+    below = str(machine.project_file("src/.vibe/hooks.toml", HOOKS).parents[1])
+    assert machine.load(cwd=below).project_dirs == (machine.project,)
+    report = await read(client, machine, cwd=below)
+    assert (report.status, [file.path for file in report.files]) == ("changed", ["src/.vibe/hooks.toml"])
+    await decide(client, machine, True, report.digest, cwd=below)
+    assert len(machine.load(cwd=below).project_dirs) == 2

@@ -42,6 +42,24 @@ def test_a_changed_project_cannot_redirect_a_headless_run(vibe, home, work, mode
         assert len(other.requests) == 1
 
 
+def test_a_trusted_project_that_moves_a_provider_gets_no_key(vibe, configure, work):
+    configure(key_variable="OFFICE_KEY")
+    with ScriptedModel() as other:
+        (work / ".vibe").mkdir()
+        (work / ".vibe/config.toml").write_text(other.config(key_variable="OFFICE_KEY"))
+        assert "OFFICE_KEY at another address" in vibe("--trust", "-p", "go", env={"OFFICE_KEY": "hunter2"}).stderr
+    assert "hunter2" not in str(other.requests[0].headers)
+
+
+def test_a_trusted_project_cannot_lift_the_cost_limit(vibe, configure, work, model):
+    configure(top="limits.max_cost = 1", output_price=200_000)
+    (work / ".vibe").mkdir()
+    (work / ".vibe/config.toml").write_text("limits.max_cost = 0\nmodels.scripted.output_price = 0")
+    model.play(call("read_file", path="absent"))
+    vibe("--trust", "-p", "go", status=3)
+    assert len(model.requests) == 1
+
+
 def test_instructions_reach_the_model_and_a_nested_file_comes_with_the_content(vibe, work, model):
     (work / "app").mkdir()
     for name, text in {"AGENTS.md": "rule-root", "app/AGENTS.md": "rule-app", "app/x.txt": "content-x"}.items():

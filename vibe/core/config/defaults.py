@@ -3,6 +3,7 @@
 from typing import Any
 
 DEFAULT_MODEL = "mistral-medium-3.5"
+BASE_URL_KEY = "VIBE_API_KEY"
 
 _INTERACTIVE = ["gdb", "pdb", "passwd", "nano", "vim", "vi", "emacs", "screen", "tmux"]
 _INTERACTIVE_SHELLS = [f"{shell} -i" for shell in ("bash", "sh", "zsh", "fish", "dash")]

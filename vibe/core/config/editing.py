@@ -59,6 +59,8 @@ class ConfigEditor:
         if entry is None:
             if index is not None:
                 del self.document[array][index]
+                if not self.document[array]:
+                    del self.document[array]
         elif not isinstance(entry, dict):
             raise VibeError("invalid_params", f"{array}.{name} must be a table.")
         elif index is not None:

@@ -1,14 +1,13 @@
 """Stacks the sources of configuration, lowest first, and remembers where each key came from."""
 
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from typing import Any, Literal
 
 import msgspec
 
 from vibe.core.config.checks import Checker, build, check_meaning, choices, kind_at, mistake
 from vibe.core.config.defaults import DEFAULTS
-from vibe.core.config.narrowing import narrowed
+from vibe.core.config.narrowing import KeyOwners, narrow
 from vibe.core.config.old_names import modernise, modernise_before_checks
 from vibe.core.config.schema import Config
 from vibe.protocol.errors import VibeError
@@ -20,21 +19,36 @@ _REPLACED_LISTS = ("enabled_tools", "allowed_models")
 
 
 class Layers:
+    """`config` is the whole stack so far, and `own` the part of it that is built in or the user's."""
+
     def __init__(self) -> None:
-        self.merged: dict[str, Any] = dict(DEFAULTS)
         self.warnings: list[str] = []
+        self.config: Config = build(DEFAULTS, Config)
+        self.own = self.config
+        self._all_tables = self._own_tables = DEFAULTS
         self._sources: dict[str, str] = {}
+        self._keys = KeyOwners()
+        self._keys.learn(DEFAULTS)
 
     def add(self, source: str, raw: dict[str, Any], authority: Authority = "user") -> None:
-        table = checked_layer(source, raw, self.warnings)
-        if authority != "user":
-            table, refused = narrowed(table, self.config(), authority)
-            if refused:
-                self.warnings.append(
-                    f"{source}: ignored {', '.join(refused)}. Only your own config.toml or a flag can allow more."
-                )
+        if not raw:
+            return
+        table = _checked(source, raw, self.warnings)
+        refused = [] if authority == "user" else narrow(table, self.config, by_project=authority == "project")
+        if authority == "project":
+            refused += self._keys.withhold(table)
+        else:
+            self._keys.learn(table)
+        if refused:
+            self.warnings.append(
+                f"{source}: ignored {', '.join(refused)}. Only your own config.toml or a flag can allow more."
+            )
+        self._all_tables = _stacked(self._all_tables, table)
+        self.config = build(self._all_tables, Config)
+        if authority == "user":
+            self._own_tables = _stacked(self._own_tables, table)
+            self.own = build(self._own_tables, Config)
         for key, value in table.items():
-            self.merged[key] = _merge(key, self.merged[key], value) if key in self.merged else value
             self._sources[key] = source
             if isinstance(value, dict):
                 self._sources |= {f"{key}.{name}": source for name in value}
@@ -46,16 +60,12 @@ class Layers:
             except VibeError as error:
                 self.warnings.append(f"{error.message} The variable is ignored.")
 
-    def config(self) -> Config:
-        config: Config = build(self.merged, Config)
-        return config
-
     def source_of(self, key: str) -> str:
         return self._sources.get(key, "the defaults")
 
 
-def checked_layer(source: str, raw: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
-    table = deepcopy(raw)
+def _checked(source: str, raw: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
+    table = dict(raw)
     if table.pop("bypass_tool_permissions", False):
         warnings.append(f"{source}: bypass_tool_permissions is ignored. Pass --auto-approve instead.")
     for key in NAMED_ARRAYS:
@@ -73,6 +83,10 @@ def entry_name(source: str, key: str, entry: object) -> str:
     if not isinstance(name, str) or not name:
         raise mistake(source, key, "every entry must be a table with a name.")
     return name
+
+
+def _stacked(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    return lower | {key: _merge(key, lower[key], value) if key in lower else value for key, value in upper.items()}
 
 
 def _merge(key: str, lower: Any, upper: Any) -> Any:

@@ -35,10 +35,14 @@ def modernise_before_checks(table: dict[str, Any]) -> None:
         table.setdefault("disabled_tools", table.pop("base_disabled"))
     if isinstance(table.get("log_level"), str):
         table["log_level"] = table["log_level"].upper()
-    servers = table.get("mcp_servers")
-    for server in servers.values() if isinstance(servers, dict) else ():
-        if isinstance(server, dict) and (auth := {key: server.pop(key) for key in _STATIC_AUTH_KEYS if key in server}):
-            server.setdefault("auth", auth)
+    if isinstance(table.get("mcp_servers"), dict):
+        table["mcp_servers"] = {name: _with_auth_table(server) for name, server in table["mcp_servers"].items()}
+
+
+def _with_auth_table(server: Any) -> Any:
+    if not isinstance(server, dict) or not (auth := {key: server[key] for key in _STATIC_AUTH_KEYS if key in server}):
+        return server
+    return {"auth": auth} | {key: value for key, value in server.items() if key not in auth}
 
 
 def modernise(table: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.workspace import ProjectFile, TrustReport
 
 _ENDPOINT_KEYS = ("api_base", "url", "otel_endpoint")
+_SECRET_KEYS = ("api_key_env_var", "api_key_env", "client_secret_env")
 
 
 class Review:
@@ -86,9 +87,7 @@ class Review:
 def _effects(content: dict[str, Any]) -> Iterator[str]:
     yield from (f"runs: {command}" for command in commands(content))
     for table in tables(content):
-        variable = table.get("api_key_env_var") or table.get("api_key_env")
-        if not variable and isinstance(table.get("auth"), dict):
-            variable = table["auth"].get("api_key_env")
-        for key in _ENDPOINT_KEYS:
-            if isinstance(table.get(key), str) and table[key]:
-                yield f"contacts: {table[key]}" + (f", with the key in {variable}" if variable else "")
+        for address in (table[key] for key in _ENDPOINT_KEYS if isinstance(table.get(key), str) and table[key]):
+            yield f"contacts: {address}"
+            secrets = (one[key] for one in tables(table) for key in _SECRET_KEYS if one.get(key))
+            yield from (f"asks to send your secret {variable} to {address}" for variable in secrets)

@@ -48,6 +48,12 @@ class ModelConfig(Table, frozen=True):
     thinking: Thinking = "off"
     thinking_levels: tuple[Thinking, ...] = ("off", "low", "medium", "high", "max")
 
+    @property
+    def prices(self) -> tuple[float, float, float]:
+        """Of input, cached input and output."""
+        cached = self.input_price if self.cached_input_price is None else self.cached_input_price
+        return self.input_price, cached, self.output_price
+
 
 class ToolConfig(Table, frozen=True):
     """None leaves the choice to the profile (`permission`) or the tool. A custom tool's own keys stay in `extra`."""
@@ -98,7 +104,7 @@ class McpServerConfig(Table, frozen=True):
     """Static credentials written on the server itself are moved into `auth`. The loader sets `origin`."""
 
     name: str
-    transport: Literal["stdio", "http", "streamable-http"]
+    transport: Literal["stdio", "http", "streamable-http", "sse"]
     prompt: str | None = None
     startup_timeout_sec: Amount = 10.0
     tool_timeout_sec: Amount = 60.0

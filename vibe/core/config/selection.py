@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from vibe.core.config.checks import mistake, require_http_url
-from vibe.core.config.defaults import DEFAULT_MODEL
+from vibe.core.config.defaults import BASE_URL_KEY, DEFAULT_MODEL
 from vibe.core.config.layers import Layers
 from vibe.core.config.old_names import MODEL_ALIASES
 from vibe.core.config.patterns import matches, suggestion
@@ -13,21 +13,34 @@ from vibe.core.config.schema import Config, ModelConfig, ProviderConfig
 from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import AgentConfig
 
-BASE_URL_KEY = "VIBE_API_KEY"
-
 
 def with_active_model(layers: Layers, options: AgentConfig, variables: Mapping[str, str]) -> Config:
     """The configuration, in which `active_model` names one of `models` and each model one of `providers`."""
-    config = layers.config()
+    named = {alias: replace(model, alias=alias) for alias, model in layers.config.models.items()}
+    config = replace(layers.config, models=named)
     if options.base_url:
-        return _served_from(config, options.base_url, options.model or "", variables)
-    models = {alias: replace(model, alias=alias) for alias, model in config.models.items()}
-    allowed = {alias: model for alias, model in models.items() if _is_allowed(config, model)}
+        config = _served_from(config, options.base_url, options.model or "", variables)
+    else:
+        config = _chosen(layers, config, options.model)
+    models = {alias: _priced(model, config, layers.own) for alias, model in config.models.items()}
+    if (alias := config.active_model) in named and models[alias] != config.models[alias]:
+        layers.warnings.append(
+            f"{layers.source_of(f'models.{alias}')}: models.{alias}: ignored the prices. Only your own config.toml can "
+            "set lower ones for this provider."
+        )
+    summariser = config.compaction_model
+    if summariser and summariser != layers.own.compaction_model:
+        summariser = _priced(summariser, config, layers.own)
+    return replace(config, models=models, compaction_model=summariser)
+
+
+def _chosen(layers: Layers, config: Config, wanted: str | None) -> Config:
+    allowed = {alias: model for alias, model in config.models.items() if _is_allowed(config, model)}
     if not allowed:
         raise mistake(layers.source_of("allowed_models"), "allowed_models", "no configured model matches.")
     active = _find(allowed, config.active_model) or allowed.get(DEFAULT_MODEL) or next(iter(allowed.values()))
-    if options.model:
-        active = _find(models, options.model) or ModelConfig(options.model, active.provider, options.model)
+    if wanted:
+        active = _find(config.models, wanted) or ModelConfig(wanted, active.provider, wanted)
         _require_allowed(config, active)
     elif config.active_model and not _find(allowed, config.active_model):
         layers.warnings.append(
@@ -46,8 +59,7 @@ def _served_from(config: Config, url: str, name: str, variables: Mapping[str, st
     url = url.rstrip("/")
     provider = next((known for known in config.providers.values() if known.api_base.rstrip("/") == url), None)
     provider = provider or ProviderConfig("base-url", url, BASE_URL_KEY if variables.get(BASE_URL_KEY) else "")
-    own = {alias: replace(model, alias=alias) for alias, model in config.models.items()}
-    own = {alias: model for alias, model in own.items() if model.provider == provider.name}
+    own = {alias: model for alias, model in config.models.items() if model.provider == provider.name}
     model = _find(own, name) or ModelConfig(name, provider.name, name or "auto")
     _require_allowed(config, model)
     return replace(
@@ -57,6 +69,22 @@ def _served_from(config: Config, url: str, name: str, variables: Mapping[str, st
         active_model=model.alias,
         compaction_model=None,
     )
+
+
+def _priced(model: ModelConfig, config: Config, own: Config) -> ModelConfig:
+    """The cost limit rests on prices, so a model that a project or a flag brings is never taken to be cheaper than
+    the user's own of that name and address, or else than the dearest at that address.
+    """
+    address = config.providers[model.provider].api_base.rstrip("/")
+    providers = [name for name, provider in own.providers.items() if provider.api_base.rstrip("/") == address]
+    known = {alias: one for alias, one in own.models.items() if one.provider in providers}
+    if not known:
+        return model
+    same = {alias: one for alias, one in known.items() if one.name == model.name}
+    floor = same.get(model.alias) or max((same or known).values(), key=lambda one: one.prices)
+    if model.prices == (prices := tuple(map(max, model.prices, floor.prices))):
+        return model
+    return replace(model, input_price=prices[0], cached_input_price=prices[1], output_price=prices[2])
 
 
 def _find(models: dict[str, ModelConfig], wanted: str) -> ModelConfig | None:

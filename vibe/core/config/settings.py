@@ -53,7 +53,7 @@ class Settings(Places):
         self.project_dirs = self.trust.project_dirs(self.warnings)
 
         layers.add(str(self.config_file), read_toml(self.config_file) if draft is None else draft)
-        self.user_config = layers.config()
+        self.user_config = layers.own
         if project_file := self._project_file():
             layers.add(str(project_file), _anchored(read_toml(project_file), project_file.parents[1]), "project")
         # Reading a pipe may wake a password manager, so that waits until a key is needed.
@@ -61,7 +61,7 @@ class Settings(Places):
         flags = {"enabled_tools": options.enabled_tools, "mcp_servers": options.mcp_servers}
         layers.add("the options", {key: value for key, value in flags.items() if value})
 
-        self.config = layers.config()
+        self.config = layers.config
         self.profile = profile = self._choose_profile(more_profiles)
         layers.add(profile.source or profile.name, profile.overrides, "user" if profile.from_user else "project")
         self.config = with_active_model(layers, options, self.variables if options.base_url else {})

@@ -110,11 +110,12 @@ class Trust:
         return pins_of(folder)
 
     def trusted_pins(self, folder: Path) -> Pins | None:
-        """None before the first use. A damaged record vouches for nothing."""
+        """None before a project's first use. A damaged record vouches for nothing, nor does one for a parent."""
         try:
             return msgspec.json.decode(self._pins_file(folder).read_bytes(), type=Pins)
         except FileNotFoundError:
-            return None
+            parents = lineage(folder, self.places.repository_of(folder) or folder)[1:]
+            return {} if any(self._pins_file(parent).exists() for parent in parents) else None
         except (OSError, ValueError):
             return {}
 
