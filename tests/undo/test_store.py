@@ -245,3 +245,11 @@ async def test_files_are_copied_after_all_once_git_no_longer_holds_them(project)
     await project.agent().run("rm src/7")
     await project.undo()
     assert project.read("src/7") == "7"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.getuid() == 0, reason="needs inotify, and root enters any folder")
+async def test_a_change_in_a_folder_that_was_then_closed_is_not_passed_over(project):
+    project.write({"src/a": "precious"})
+    await project.agent().run("rm src/a; chmod 0 src")
+
+    assert [file.path for file in (await project.undo()).files if file.conflict] == ["src/a"]

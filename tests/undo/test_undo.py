@@ -3,6 +3,8 @@
 import asyncio
 import os
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -242,3 +244,59 @@ async def test_a_secret_file_comes_back_but_is_never_shown(project):
 
     assert [(file.path, file.diff) for file in (await project.undo()).files] == [(".env", "")]
     assert project.read(".env") == "TOKEN=planted-value-123\n"
+
+
+@pytest.mark.parametrize("script", ["echo agent >> twin", "ln src/a third; echo agent >> third"])
+async def test_a_write_through_a_hard_link_is_undone_under_every_name(project, script):
+    project.write({"src/a": "old\n"})
+    project.shell("ln src/a twin; sleep 0.03")
+    before = project.state()
+    await project.agent().run(script)
+
+    assert (await project.undo()).complete
+    assert project.state() == before
+
+
+async def test_a_file_comes_back_into_a_read_only_folder(project):
+    project.write({"locked/a": "a"})
+    project.shell("chmod 555 locked")
+    before = project.state()
+    await project.agent().run("chmod u+w locked; mv locked/a locked/b; chmod u-w locked")
+
+    assert (await project.undo()).complete
+    assert project.state() == before
+
+
+async def test_a_file_that_grew_too_big_comes_back_once_it_is_out_of_the_way(project):
+    project.limit(max_file_mb=1)
+    project.write({"notes": "precious"})
+    await project.agent().run("head -c 2000000 /dev/zero > notes")
+    assert "Move it away" in (await project.preview()).files[0].conflict
+
+    project.shell("rm notes")
+    assert (await project.undo()).complete and project.read("notes") == "precious"
+
+
+def sql(project, statements, then="os._exit(0)"):
+    """By default the program ends without closing the database, which leaves its changes in the log."""
+    script = f"import os, sqlite3; db = sqlite3.connect('data.db'); db.executescript({statements!r}); {then}"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-uc", script], cwd=project.root, **pipes)
+
+
+@pytest.mark.parametrize("afterwards", ["nothing", "written", "open"])
+async def test_a_database_and_its_log_go_back_together_or_not_at_all(project, afterwards):
+    sql(project, "PRAGMA journal_mode = WAL; CREATE TABLE old (a)", "db.close()").communicate()
+    async with project.agent().command():
+        sql(project, "DROP TABLE old; CREATE TABLE agents (a)", "db.close()").communicate()
+    if afterwards == "written":
+        sql(project, "INSERT INTO agents VALUES (1)").communicate()
+    reader = sql(project, "SELECT * FROM agents" * (afterwards == "open"), "print(); input()")
+    reader.stdout.readline()
+
+    undone = await project.undo()
+    reader.communicate(b"\n")
+    tables = sql(project, "", "print(*db.execute('SELECT name FROM sqlite_master'))").communicate()[0]
+    assert (undone.complete, tables) == (
+        (True, b"('old',)\n") if afterwards == "nothing" else (False, b"('agents',)\n")
+    )

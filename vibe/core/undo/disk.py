@@ -11,6 +11,8 @@ from msgspec import Struct
 from vibe.core.workspace.tree import Entry, entry_of
 
 CHUNK_BYTES = 256 << 10
+# What lies in a folder that cannot be entered counts as a file that cannot be read.
+_OUT_OF_SIGHT = Entry(stat.S_IFREG, 0, -2)
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -22,6 +24,7 @@ class Sighting(Struct, gc=False):
     inode: int = 0
     changed_ns: int = 0
     data: bytes | None = None
+    is_linked: bool = False
 
     def pieces(self) -> Iterator[bytes]:
         """Raises OSError if the file is no longer as it was seen."""
@@ -34,7 +37,7 @@ class Sighting(Struct, gc=False):
             self.confirm(os.fstat(file.fileno()))
 
     def confirm(self, status: os.stat_result) -> None:
-        if (status.st_ino, status.st_ctime_ns) != (self.inode, self.changed_ns):
+        if (status.st_ino, _changed_ns(status, self.is_linked)) != (self.inode, self.changed_ns):
             raise OSError("it changed just now")
 
 
@@ -55,7 +58,7 @@ class Spelling:
 
 
 def sight(paths: Iterable[str], read_bytes: int = 0) -> list[Sighting]:
-    """Reads small files at once, up to `read_bytes` in all. A path that cannot be looked at is left out."""
+    """Reads small files at once, up to `read_bytes` in all."""
     sightings, real_path, spelling = [], cache(os.path.realpath), Spelling()
     for path in sorted(paths):
         folder = os.path.dirname(path)
@@ -64,8 +67,8 @@ def sight(paths: Iterable[str], read_bytes: int = 0) -> list[Sighting]:
         except (FileNotFoundError, NotADirectoryError):
             seen = Sighting(path)
         except OSError:
-            continue
-        if stat.S_ISREG(seen.entry.mode) and seen.entry.size < min(read_bytes, CHUNK_BYTES):
+            seen = Sighting(path, _OUT_OF_SIGHT)
+        if stat.S_ISREG(seen.entry.mode) and 0 < seen.entry.size < min(read_bytes, CHUNK_BYTES):
             read_bytes -= max(seen.entry.size, 4096)
             with suppress(OSError):
                 seen.data = b"".join(seen.pieces())
@@ -78,7 +81,13 @@ def _look(path: str) -> Sighting:
     if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
         return Sighting(path)
     target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(status.st_mode) else None
-    return Sighting(path, entry_of(status), status.st_ino, status.st_ctime_ns, target)
+    is_linked = stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+    return Sighting(path, entry_of(status), status.st_ino, _changed_ns(status, is_linked), target, is_linked)
+
+
+def _changed_ns(status: os.stat_result, is_linked: bool) -> int:
+    """Putting back one name of a hard-linked file moves the ctime of the others."""
+    return status.st_mtime_ns if is_linked else status.st_ctime_ns
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from vibe.core.undo import disk
 from vibe.core.undo.calls import Call, RunningCall
 from vibe.core.undo.ledger import Ledger
 from vibe.core.undo.plan import Step, plan, text_of
-from vibe.core.undo.store import Turn
+from vibe.core.undo.store import Turn, Version
 from vibe.core.workspace.names import is_secret_name
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.undo import Changes, Direction, FileChange, Reversal
@@ -96,6 +96,7 @@ class History:
             beat()
 
         # Folders stay open to their owner until all that they hold is in place.
+        steps = [*_read_only_folders(steps), *steps]
         for step in steps:
             if step.old.is_folder:
                 with trying(step):
@@ -126,7 +127,7 @@ class History:
         if not background and (paths := self._store.background_paths(turn_ids)):
             notes.append(
                 f"Changes made while a background job ran may be yours, so they stay: {self._workspace.listed(paths)}. "
-                "`vibe undo --background` takes them back with their turn."
+                "Undo with --background takes them back with their turn."
             )
         return notes
 
@@ -151,6 +152,14 @@ class History:
         titles = f"a/{name}" if old.mode else os.devnull, f"b/{name}" if new.mode else os.devnull
         rows = difflib.unified_diff(before, after, *titles)
         return modes + "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
+
+
+def _read_only_folders(steps: list[Step]) -> Iterator[Step]:
+    """Those that hold a path of the steps and have no step themselves, each as a step that changes nothing."""
+    paths = {step.seen.path for step in steps}
+    for seen in disk.sight(set(map(os.path.dirname, paths)) - paths):
+        if (folder := Version(seen.entry.mode)).is_folder and not folder.mode & stat.S_IWUSR:
+            yield Step(seen, folder, folder)
 
 
 def _only_mode_differs(step: Step) -> bool:

@@ -1,6 +1,8 @@
 """Works out, path by path, what taking some turns back would do to the disk as it is now."""
 
+import fcntl
 import os
+import re
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +15,7 @@ from vibe.core.undo.merge import merged
 from vibe.core.undo.store import ABSENT, Store, Version
 
 MAX_TEXT_CHUNKS = (2 << 20) // CHUNK_BYTES
+_SQLITE_SUFFIX = r"-(wal|shm|journal)$"
 
 
 class Step(Struct):
@@ -31,11 +34,10 @@ class _Conflict(Exception):
 def plan(ledger: Ledger, turns: Sequence[str], background: bool) -> list[Step]:
     """A folder comes before what it holds."""
     changes = ledger.store.changes(turns, background)
-    visible = {seen.path: seen for seen in sight(changes)}
     steps: dict[str, Step] = {}
-    for path, history in sorted(changes.items()):
-        seen = visible.get(path) or Sighting(path)
-        now = target = ledger.version_of(seen) if path in visible else Version(stat.S_IFREG, None)
+    for seen in sight(changes):
+        path, history = seen.path, changes[seen.path]
+        now = target = ledger.version_of(seen)
         try:
             for old, new in reversed(history):
                 target = _reverted(ledger.store, target, old, new)
@@ -45,6 +47,8 @@ def plan(ledger: Ledger, turns: Sequence[str], background: bool) -> list[Step]:
                 steps[path] = Step(seen, now, target)
         except _Conflict as conflict:
             steps[path] = Step(seen, history[-1][1], history[0][0], str(conflict))
+    for database in {re.sub(_SQLITE_SUFFIX, "", path) for path in steps}:
+        _keep_database_whole(database, steps)
     for path, step in sorted(steps.items(), reverse=True):
         if step.old.is_folder and not step.new.is_folder and not step.conflict and not _will_be_empty(path, steps):
             if step.new.mode:
@@ -65,12 +69,12 @@ def text_of(store: Store, version: Version) -> bytes | None:
 def _reverted(store: Store, now: Version, old: Version, new: Version) -> Version:
     if old.content is None:
         raise _Conflict("what it held before was not stored")
-    if now in (old, new) and now.content is not None:
-        return old
-    if new.content is None and now.content is not None:
-        raise _Conflict("what the call left there was not stored")
     if now.content is None:
-        raise _Conflict("it is too big or unreadable, so it could not be brought back")
+        raise _Conflict("it is too big or unreadable, so it could not be brought back. Move it away first")
+    if now in (old, new) or (new.content is None and now == ABSENT):
+        return old
+    if new.content is None:
+        raise _Conflict("what the call left there was not stored. Move it away first")
     if len({stat.S_IFMT(version.mode) for version in (now, old, new)}) > 1:
         if now.is_folder and new.is_folder and old == ABSENT:
             return now
@@ -88,6 +92,31 @@ def _reverted(store: Store, now: Version, old: Version, new: Version) -> Version
     if (text := merged(base, ours, theirs)) is None:
         raise _Conflict("it has been changed since, in the same place")
     return Version(mode, store.keep_bytes(text))
+
+
+def _keep_database_whole(database: str, steps: dict[str, Step]) -> None:
+    """SQLite reads a file and its log as one, so taking back only one of them would corrupt it."""
+    logs = [log for log in (f"{database}-wal", f"{database}-journal") if os.path.isfile(log)]
+    if not logs:
+        return
+    parts = [steps[path] for path in (database, f"{database}-wal", f"{database}-journal") if path in steps]
+    if _is_locked(database):
+        conflict = "a program has this database open"
+    elif any(step.conflict for step in parts) or any(os.path.getsize(log) for log in logs if log not in steps):
+        conflict = "the database has been written to since"
+    else:
+        return
+    for step in filter(None, [*parts, steps.get(f"{database}-shm")]):
+        step.conflict = conflict
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _will_be_folder(path: str, steps: dict[str, Step]) -> bool:

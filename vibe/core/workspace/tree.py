@@ -77,13 +77,15 @@ class Tree:
     def refresh(self) -> None:
         changed = self._watch.take() if self._watch and self._walked else None
         self._walked = False
-        if changed is None:
+        # A write through a hard link raises no event for the file's other names.
+        if changed is None or any(map(_is_hard_linked, changed)):
             changed = set(self.roots)
         walked: set[str] = set()
         for path in sorted(changed):
             if not names.is_under(path, walked) and (self._update(path) or path in self.roots):
-                walked.add(path)
                 self._walk(path)
+                if os.access(path, os.R_OK | os.X_OK):
+                    walked.add(path)
         self._walked = True
 
     def get(self, path: str) -> Entry | None:
@@ -207,6 +209,14 @@ class Tree:
         self.notable, self.subscribers = notable, subscribers
         self._barred.add(crowd)
         self._note(self.crowded, crowd, True)
+
+
+def _is_hard_linked(path: str) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 
 
 def _entries_in(descriptor: int) -> dict[str, Entry]:
