@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -83,6 +84,15 @@ def test_replace_all_agrees_with_str_replace_and_its_diff_rebuilds_the_file(text
     change = edited(text.encode(), old, new, everywhere=True)
     assert change.text == text.replace(old, new)
     assert patched(text, counted(change.diff)) == change.text
+
+
+@seeded
+@given(st.integers().map(Random), st.sampled_from([2, 50, 1000]), st.integers(0, 300), st.integers(0, 300))
+def test_the_diff_of_any_rewrite_rebuilds_the_file(random, kinds, old_length, new_length):
+    old, new = ("".join(f"{random.randrange(kinds)}\n" for _ in range(length)) for length in (old_length, new_length))
+    change = Change(Path("/f.txt"), "f.txt", old.encode(), Seen(), NO_SECRETS)
+    change.overwrite(new)
+    assert patched(old, counted(change.diff)) == new
 
 
 @seeded

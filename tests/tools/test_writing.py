@@ -53,6 +53,39 @@ async def test_a_doubtful_edit_is_refused_with_its_reason(tools, work, before, o
     assert said in state.output_text
 
 
+@pytest.mark.parametrize(("encoding", "word", "added"), [("latin-1", "über", "é"), ("shift_jis", "表示", "ソ日本")])
+async def test_a_legacy_file_takes_what_its_encoding_can_hold(tools, work, encoding, word, added):
+    (work / "f").write_bytes(f"# {word}\nn=1\n".encode(encoding))
+    for named, new, said in [
+        ("", added, "encoding set"),
+        (encoding, "€", "cannot hold '€'"),
+        ("utf-16", added, "not in"),
+    ]:
+        assert said in (await tools.edit(path="f", old_string="n=1", new_string=new, encoding=named)).output_text
+    await tools.edit(path="f", old_string=f"{word}\nn=1", new_string=f"{word}\nn={added}", encoding=encoding)
+    assert (work / "f").read_bytes() == f"# {word}\nn={added}\n".encode(encoding)
+    for name in ("f", "new"):
+        await tools.write_file(path=name, content=added, encoding=encoding)
+        assert (work / name).read_bytes() == added.encode(encoding)
+
+
+async def test_a_long_rewrite_has_a_diff_of_just_the_changed_lines(tools, work):
+    (work / "f").write_bytes(b"".join(b"line %d\r\n" % n for n in range(10_000)))
+    state = await tools.write_file(path="f", content="".join(f"line {n}{'!' * (n % 2)}\n" for n in range(10_000)))
+    assert state.output["diff"].count("\n-") == 5000
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python has extended attributes on Linux only")
+async def test_an_edit_keeps_extended_attributes(tools, work):
+    (work / "f").write_text("a")
+    try:
+        os.setxattr(work / "f", "user.label", b"kept")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    await tools.edit(path="f", old_string="a", new_string="b")
+    assert ((work / "f").read_text(), os.getxattr(work / "f", "user.label")) == ("b", b"kept")
+
+
 async def test_the_output_holds_a_diff_of_the_real_bytes_and_only_small_previous_content(tools, work):
     (work / "small").write_text("a\n  b \nc\n")
     (work / "large").write_text("".join(f"line {n}\n" for n in range(1, 9000)))

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -111,14 +112,23 @@ def replace_file(path: Path, data: bytes) -> None:
                 file.write(data)
                 file.flush()
                 if old:
-                    with suppress(OSError):
-                        os.fchown(descriptor, old.st_uid, old.st_gid)
-                    os.fchmod(descriptor, old.st_mode & 0o777)
+                    _copy_metadata(path, old, descriptor)
                     os.fsync(descriptor)
             os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:
             os.unlink(draft, dir_fd=folder)
             raise
+
+
+def _copy_metadata(path: Path, status: os.stat_result, descriptor: int) -> None:
+    """Owner, mode, access lists and labels. What would give the new content privileges is left behind."""
+    with suppress(OSError):
+        os.fchown(descriptor, status.st_uid, status.st_gid)
+    os.fchmod(descriptor, status.st_mode & 0o777)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in set(os.listxattr(path, follow_symlinks=False)) - {"security.capability"}:
+                os.setxattr(descriptor, name, os.getxattr(path, name, follow_symlinks=False))
 
 
 @contextmanager

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from heapq import nlargest
 from itertools import islice
 
-from msgspec import Struct
-
 from vibe.core.tools.base import ToolError
+from vibe.core.tools.diff import LineMatcher, Splice
 from vibe.core.tools.text import RAW_BYTE, lines_of, printable
 
 MAX_REPLACEMENTS = 2000
@@ -17,22 +16,6 @@ MAX_HINTED_LENGTH = 2_000_000
 LOOKALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2013\u2014")
 LOOKALIKE_PATTERNS = {each: f"[{group}]" for group in LOOKALIKES for each in group}
 BLANK = r"[^\S\r\n]"
-
-
-class Splice(Struct, frozen=True):
-    """`text` takes the place of `[start:end]`."""
-
-    start: int
-    end: int
-    text: str
-
-
-def spliced(text: str, splices: list[Splice], start: int = 0, end: int | None = None) -> str:
-    pieces = []
-    for splice in splices:
-        pieces += [text[start : splice.start], splice.text]
-        start = splice.end
-    return "".join([*pieces, text[start:end]])
 
 
 def replacements(text: str, old: str, new: str, everywhere: bool) -> list[Splice]:
@@ -59,10 +42,10 @@ def refitted(real: str, old: str, new: str, ending: str) -> str:
     """`old` is how the model wrote `real`, line for line. A line that `new` repeats keeps its real bytes."""
     reals, olds, news = real.split("\n"), old.split("\n"), new.split("\n")
     indents = {_indent(typed): _indent(actual) for typed, actual in zip(olds, reals, strict=True) if typed.strip()}
-    lines = [_reindented(line, indents) + ending for line in news]
-    for was, now, count in difflib.SequenceMatcher(None, olds, news).get_matching_blocks():
-        for index in range(was, was + count):
-            lines[now + index - was] = reals[index] + ("\n" if index < len(reals) - 1 else ending)
+    moved = any(typed != actual for typed, actual in indents.items())
+    lines = [(_reindented(line, indents) if moved and line.strip() else line) + ending for line in news]
+    for was, now in LineMatcher(olds, news).pairs():
+        lines[now] = reals[was] + ("\n" if was < len(reals) - 1 else ending)
     last = lines.pop()
     return "".join(lines) + last.removesuffix("\n").removesuffix("\r")
 
@@ -118,8 +101,6 @@ def _indent(line: str) -> str:
 
 def _reindented(line: str, indents: dict[str, str]) -> str:
     """Moves a new line as the matched lines moved. `indents` maps each typed indentation to the real one."""
-    if not line.strip() or all(typed == real for typed, real in indents.items()):
-        return line
     own = _indent(line)
     nearest = min(indents, key=lambda typed: abs(len(typed) - len(own)))
     real, extra = indents[nearest], len(own) - len(nearest)

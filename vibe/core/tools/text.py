@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from typing import TYPE_CHECKING
 
 from vibe.core.tools.base import ToolError
@@ -51,25 +52,41 @@ class Document:
         text, encoding = webencodings.decode(data, "utf-8", "surrogateescape")
         self.text: str = _require_text(text)
         self._codec: str = encoding.codec_info.name
-        self._mark = data[: len(data) - len(self._encode(text))]
-        self.legacy = not text.isascii() and re.search(RAW_BYTE, text) is not None
+        mark = "\ufeff".encode(self._codec)
+        self._mark = mark if data.startswith(mark) else b""
 
-    def to_bytes(self, text: str) -> bytes:
-        return self._mark + self._encode(text.removeprefix("\ufeff") if self._mark else text)
+    def to_bytes(self, pieces: Iterable[str]) -> bytes:
+        data = BytesIO()
+        data.write(self._mark)
+        data.writelines(piece.encode(self._codec, "surrogateescape") for piece in pieces)
+        return data.getvalue()
 
-    def adopt(self, typed: str) -> str:
-        """The model's text in this file's own terms: its \\xNN escapes become the bytes that they stood for."""
-        if not self.legacy:
+    def adopt(self, typed: str, encoding: str = "") -> str:
+        """The model's text in this file's own terms. In one that is not UTF-8, that means bytes of `encoding`."""
+        typed = typed.removeprefix("\ufeff") if self._mark else typed
+        legacy = not self.text.isascii() and re.search(RAW_BYTE, self.text)
+        if not (legacy or (encoding and self.text.isascii() and not self._mark)):
             return typed
         if foreign := sorted(each for each in set(typed) if not each.isascii() and each not in self.text):
-            raise ToolError(
-                f"This file is not UTF-8, so {foreign[0]!r} cannot safely be written to it. Nothing was changed. "
-                "Use ASCII, or convert the file with iconv if the user agrees."
-            )
+            typed = typed.translate(self._spellings(foreign, encoding))
         for escape in set(re.findall(r"\\x[89a-f][0-9a-f]", typed)):
-            if escape not in self.text:
+            if legacy and escape not in self.text:
                 typed = typed.replace(escape, chr(0xDC00 + int(escape[2:], 16)))
         return typed
 
-    def _encode(self, text: str) -> bytes:
-        return text.encode(self._codec, "surrogateescape")
+    def _spellings(self, characters: list[str], encoding: str) -> dict[int, str]:
+        """Bytes do not tell which legacy encoding they are in, so it is named and checked, never guessed."""
+        if not encoding:
+            raise ToolError(
+                f"This file is not UTF-8, so {characters[0]!r} needs its encoding. Nothing was changed. "
+                "Call again with encoding set, such as cp1252 or shift_jis."
+            )
+        try:
+            if "ascii".encode(encoding) != b"ascii":
+                raise LookupError
+            self.to_bytes([self.text]).decode(encoding)
+            return {ord(each): each.encode(encoding).decode(errors="surrogateescape") for each in characters}
+        except UnicodeEncodeError as error:
+            raise ToolError(f"{encoding} cannot hold {error.object!r}. Nothing was changed.") from None
+        except (LookupError, ValueError):
+            raise ToolError(f"This file is not in the encoding {encoding!r}. Nothing was changed.") from None

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
 
 from vibe.core.host import Host
 from vibe.core.needs import Need, Writes
@@ -12,6 +14,8 @@ from vibe.core.tools.seen import Seen
 
 if TYPE_CHECKING:
     from vibe.core.tools.change import Change
+
+Encoding = Annotated[str, Meta(description="Only when asked for")]
 
 
 class ChangingTool(PathTool[P]):
@@ -35,9 +39,9 @@ class ChangingTool(PathTool[P]):
     async def run(self, arguments: P, call: Invocation) -> ToolResult:
         with self.explained(arguments):
             change = await self._change(arguments)
-            if await self._current(arguments) != change.before:
+            if not change.starts_from(await self._current(arguments)):
                 raise ToolError("The file changed while this call waited. Nothing was written. Read it again.")
-            if change.after != change.before:
+            if change.differs:
                 self.host.sandbox.accept(change.path)
                 await self.host.write(change.path, change.after)
         result = self.report(arguments, change)
@@ -73,6 +77,7 @@ class ChangingTool(PathTool[P]):
 class WriteArguments(PathArguments):
     path: str
     content: str
+    encoding: Encoding = ""
 
 
 class WriteFile(ChangingTool[WriteArguments]):
@@ -94,13 +99,12 @@ class WriteFile(ChangingTool[WriteArguments]):
             raise ToolError(f"content is longer than the limit of {limit:,} bytes. Write it in smaller parts.")
         if not self.option("create_parent_dirs", True) and not change.path.parent.is_dir():
             raise ToolError(f"The folder of {change.name} does not exist.")
-        change.overwrite(arguments.content)
+        change.overwrite(arguments.content, arguments.encoding)
 
     def report(self, arguments: WriteArguments, change: "Change") -> ToolResult:
-        existed = change.before is not None
-        output = {"content": arguments.content, "fileExisted": existed, "bytesWritten": len(change.after)}
+        output = {"content": arguments.content, "fileExisted": change.existed, "bytesWritten": len(change.after)}
         kept = ", with its CRLF line endings kept" if "\r\n" in change.text and "\r" not in arguments.content else ""
-        verb = "Replaced" if existed else "Created"
+        verb = "Replaced" if change.existed else "Created"
         return ToolResult(f"{verb} {change.name} ({len(change.after)} bytes){kept}.", output)
 
 
@@ -109,6 +113,7 @@ class EditArguments(PathArguments):
     old_string: str
     new_string: str
     replace_all: bool = False
+    encoding: Encoding = ""
 
 
 class Edit(ChangingTool[EditArguments]):
@@ -139,9 +144,9 @@ class Edit(ChangingTool[EditArguments]):
         }
 
     def plan(self, arguments: EditArguments, change: "Change") -> None:
-        if change.before is None and arguments.old_string:
+        if not change.existed and arguments.old_string:
             raise ToolError(f"{change.name} does not exist. To create it, use write_file.")
-        change.edit(arguments.old_string, arguments.new_string, arguments.replace_all)
+        change.edit(arguments.old_string, arguments.new_string, arguments.replace_all, arguments.encoding)
 
     def report(self, arguments: EditArguments, change: "Change") -> ToolResult:
         found = change.occurrences()
