@@ -9,7 +9,7 @@ from vibe.api import AgentConfig, Effect, chat
 async def main():
     async with chat(AgentConfig(agent="plan")) as planning:
         print((await planning.run(f"Plan this, briefly: {sys.argv[1]}")).text)
-    async with chat(AgentConfig(max_price=1.0), resume=planning.id) as working:
+    async with chat(AgentConfig(agent="contained", max_price=1.0), resume=planning.id) as working:
         result = await working.run("Carry out the plan.")
     for entry in result.entries:
         if isinstance(entry, Effect):

@@ -47,7 +47,7 @@ class Chat:
     result: Result
 
     def __init__(self) -> None:
-        self._news: asyncio.Queue[Entry | Turn] = asyncio.Queue()
+        self._streams: list[asyncio.Queue[Entry | Turn]] = []
 
     async def run(self, prompt: str) -> Result:
         """Work on a prompt until the model is done. A failed turn raises VibeError."""
@@ -57,26 +57,47 @@ class Chat:
 
     async def stream(self, prompt: str) -> AsyncIterator[Update]:
         """As `run`, with an update for each change. Closing the stream early interrupts the turn."""
-        started = (await self.client.call(turn.START_TURN, turn.TurnParams(self.id, [Text(prompt)]))).turn
+        heard: asyncio.Queue[Entry | Turn] = asyncio.Queue()
         entries: dict[str, Entry] = {}
+        started = None
+        self._streams.append(heard)
         try:
-            while not (isinstance(news := await self._news.get(), Turn) and news.id == started.id):
+            started = await self._start(prompt, heard)
+            while not (isinstance(news := await heard.get(), Turn) and news.id == started.id):
                 if not isinstance(news, Turn) and news.turn_id == started.id:
                     added = _answer_in(news)[len(_answer_in(entries.get(news.id))) :]
                     entries[news.id] = news
                     yield Update(news, added)
         except (GeneratorExit, asyncio.CancelledError):
-            with contextlib.suppress(VibeError):
-                await self.client.call(turn.INTERRUPT, turn.InterruptParams(self.id, started.id))
+            if started:
+                with contextlib.suppress(VibeError):
+                    await self.client.call(turn.INTERRUPT, turn.InterruptParams(self.id, started.id))
             raise
+        finally:
+            self._streams.remove(heard)
         if news.error:
             raise VibeError.named(news.error.code, news.error.message)
         state = (await self.client.call(session.READ, session.ReadParams(self.id, session.Page(limit=1)))).state
         self.result = Result(final_answer(entries.values()), news, list(entries.values()), state.session)
 
+    async def _start(self, prompt: str, heard: asyncio.Queue[Entry | Turn]) -> Turn:
+        """Waits for a turn that still runs, such as one that a job's end began, or one whose stream was left."""
+        while True:
+            try:
+                return (await self.client.call(turn.START_TURN, turn.TurnParams(self.id, [Text(prompt)]))).turn
+            except VibeError as error:
+                if error.name != "conflict":
+                    raise
+            while not isinstance(await heard.get(), Turn):
+                pass
+
+    def _hear(self, news: Entry | Turn) -> None:
+        for heard in self._streams:
+            heard.put_nowait(news)
+
     def _on_event(self, event: Event) -> None:
         if isinstance(event, TurnCompleted):
-            self._news.put_nowait(event.turn)
+            self._hear(event.turn)
 
 
 @contextlib.asynccontextmanager
@@ -104,13 +125,13 @@ async def chat(
     async def answer(callback: Callback) -> CallbackOutput:
         if not (approve and isinstance(callback.detail, ApprovalRequest)):
             return UserInput(Answers(cancelled=True))
-        choice = await _call(approve, callback.detail)
+        choice: bool | Choice = await _call(approve, callback.detail)
         return Approval(Decision(choice if isinstance(choice, str) else "approve" if choice else "deny"))
 
     talk = Chat()
     serves = {client_tool.CALL_TOOL: lambda params: functions[params.name].run(params.arguments)}
     async with connect(
-        "python", on_event=talk._on_event, on_entry=talk._news.put_nowait, answer=answer, serves=serves
+        "python", on_event=talk._on_event, on_entry=talk._hear, answer=answer, serves=serves
     ) as talk.client:
         talk.id = (await talk.client.open(config, resume)).state.session.id
         yield talk

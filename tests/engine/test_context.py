@@ -154,3 +154,23 @@ async def test_a_folders_instructions_outlast_masking(session, model, configure,
     model.play(call("read_file", path="lib/a"), *(reading(work, number, 3000) for number in range(20)))
     await (await session(trust_workspace=True)).say()
     assert "Keep lib pure." in model.requests[-1].results[0] and "old words" not in model.requests[-1].results[0]
+
+
+async def test_an_outage_at_the_moment_of_a_summary_costs_no_history(session, model, configure):
+    configure(auto_compact_threshold=10_000)
+    model.play(Answer("What I found.", usage=(20_000, 10)), *[HttpError(400, "the account is on hold")] * 2)
+    play_around_summaries(model, [])
+    talk = await session()
+    await talk.say("first")
+    await talk.say("second", status="failed")
+    assert kinds(talk) == []
+    await talk.say("third")
+    assert kinds(talk) == ["compaction"] and "What I found." in model.requests[-2].text
+
+
+async def test_the_context_gauge_counts_only_the_last_attempt(session, model):
+    model.play(Answer(reasoning="Hm.", usage=(1000, 10)), Answer("Done.", usage=(1100, 10)))
+    talk = await session()
+    await talk.say()
+    info = (await talk.call(api.READ)).state.session
+    assert (info.token_usage.input_tokens, info.context_usage.input_tokens) == (2100, 1100)

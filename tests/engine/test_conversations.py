@@ -13,6 +13,7 @@ from vibe.protocol.entries import Message
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods import session as api
 from vibe.protocol.methods.turn import RETRY, STEER
+from vibe.protocol.objects import AgentConfig
 
 every_api = pytest.mark.parametrize("model", DIALECTS, indirect=True)
 mistral = pytest.mark.parametrize("model", ["mistral"], indirect=True)
@@ -171,6 +172,44 @@ async def test_queued_prompts_run_in_order_and_wait_after_an_interrupt(session, 
     await talk.call(api.STEER_QUEUE)
     await talk.until(lambda: len(model.requests) == 3)
     assert model.requests[2].prompts[-1] == "third" and "second" in model.requests[1].text
+
+
+def test_turning_logging_off_deletes_nothing_that_was_saved(vibe, home, configure):
+    vibe("-p", "go")
+    saved = journal_in(home).read_bytes()
+    configure(tables="[session_logging]\nenabled = false")
+    assert "session_logging" in vibe("-c", "-p", "more", status=1).stderr
+    assert journal_in(home).read_bytes() == saved
+
+
+def test_a_resume_keeps_a_stricter_profile_until_another_is_chosen(vibe, model, work):
+    write = call("write_file", path="a", content="")
+    model.play("A plan.", write, "Refused.", write)
+    vibe("-p", "go", "--agent", "plan")
+    assert "profile plan" in vibe("-c", "-p", "more").stderr and not (work / "a").exists()
+    vibe("-c", "-p", "do it", "--agent", "contained")
+    assert (work / "a").exists()
+
+
+async def test_a_secret_stays_out_of_titles_argument_names_and_the_summarys_request(session, model, home, environ):
+    secret = environ["DEPLOY_TOKEN"] = "q8Zr41LmXw7Kp2Vd90Ty"
+    talk = await session()
+    titled = api.StartParams(title=f"About {secret}", agent_config=AgentConfig(cwd=talk.opened.state.session.cwd))
+    talk.id = (await talk.client.call(api.START, titled)).state.session.id
+    model.play(call("read_file", **{secret: 1}))
+    await talk.say()
+    await talk.call(api.COMPACT, f"mind {secret}")
+    assert secret.encode() not in model.requests[-1].body
+    assert not any(secret in path.read_text() for path in home.glob("logs/session/safevibe/*/*"))
+
+
+async def test_deleting_takes_the_whole_id(session, home):
+    talk = await session()
+    await talk.say()
+    await talk.call(api.STOP)
+    with pytest.raises(VibeError, match="whole id"):
+        await talk.client.call(api.DELETE, api.DELETE.params(talk.id[:1]))
+    assert journal_in(home).exists()
 
 
 async def test_a_failed_turn_can_be_retried(session, model):

@@ -70,3 +70,19 @@ async def test_closing_a_stream_interrupts_the_turn(model):
                 if update.text:
                     break
         assert (await talk.run("again")).text == "Done."
+
+
+async def test_leaving_the_loop_over_a_stream_frees_the_chat(model):
+    model.play(Answer(pieces=["one", "two"], hold=threading.Event(), hold_after=2))
+    async with chat() as talk:
+        async for update in talk.stream("go"):
+            if update.text:
+                break
+        assert (await talk.run("again")).text == "Done."
+
+
+async def test_an_answer_that_is_no_choice_counts_as_no(model, work):
+    model.play(bash("touch made"))
+    async with chat(AgentConfig(agent="ask"), approve=lambda question: "y") as talk:
+        assert (await talk.run("go")).text == "Done."
+    assert not (work / "made").exists()

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from vibe import __version__
-from vibe.protocol.callbacks import CallbackOutput
+from vibe.protocol.callbacks import Approval, ApprovalRequest, CallbackOutput, UserInput
 from vibe.protocol.entries import Callback, Entry
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import EVENTS, EntryAdded, EntryUpdated, Event
@@ -108,7 +108,9 @@ class Client(Peer):
         result = CallbackResult(callback.callback_id)
         try:
             assert self.answer, "this client answers no questions"
-            result.output = await self.answer(callback)
+            # An answer that the server would refuse must count as no, and not leave the question open.
+            kind = Approval if isinstance(callback.detail, ApprovalRequest) else UserInput
+            result.output = msgspec.convert(msgspec.to_builtins(await self.answer(callback)), kind)
         except Exception as error:
             result.error = CallbackError(str(error))
         self._questions.pop(callback.id, None)

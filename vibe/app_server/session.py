@@ -28,6 +28,7 @@ from vibe.core.policy.policy import Policy
 from vibe.core.prompts.instructions import Instructions
 from vibe.core.redaction import Redactor
 from vibe.core.sandbox.sandbox import Sandbox
+from vibe.core.scrub import scrubbed
 from vibe.core.toolbox import ToolSource
 from vibe.core.undo.recorder import Undo
 from vibe.core.workspace.workspace import Workspace
@@ -43,6 +44,8 @@ class Session:
         self.server, self.settings, self.conversation = server, settings, conversation
         self.id = conversation.info.id
         self.idempotency_key: str | None = None
+        # Decided once: turning logging off must not delete what was saved while it was on.
+        self.is_kept = settings.config.session_logging.enabled
         self.closing: asyncio.Task[None] | None = None
         self.outside: list[ToolSource] = []
         self.children: dict[str, SessionInfo] = {}
@@ -131,10 +134,13 @@ class Session:
         for warning in (*self.settings.warnings, *self.extensions.issues):
             self.warn(warning)
 
+    def title_of(self, text: str) -> str | None:
+        return " ".join(self.redactor.text(text).split())[:200] or None
+
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self.feed.emit(Warned(self.redactor.text(message)))
+            self.feed.emit(Warned(scrubbed(message, self.redactor.text)))
 
     def log_failure(self, error: Exception) -> None:
         import traceback
@@ -165,7 +171,7 @@ class Session:
             await self.undo.close()
             await self.workspace.close()
             del self.server.sessions[self.id]
-            if not self.settings.config.session_logging.enabled:
+            if not self.is_kept:
                 import shutil
 
                 shutil.rmtree(self.conversation.journal.folder, ignore_errors=True)

@@ -34,7 +34,8 @@ def page_of(entries: list[Entry], page: Page) -> HistoryPage:
 
 
 def view_of(conversation: Conversation, page: Page, session: Session | None = None) -> Opened:
-    history = page_of(conversation.history() if page.limit else [], page)
+    is_in_memory = page.direction == "backward" and page.cursor is None and page.limit < len(conversation.entries)
+    history = page_of(conversation.entries if is_in_memory else conversation.history(), page)
     saved = Store(conversation.journal.folder / SUBAGENTS).sessions()
     children = {child.id: child for child in reversed(saved)} | (session.children if session else {})
     state = State(
@@ -52,8 +53,7 @@ def view_of(conversation: Conversation, page: Page, session: Session | None = No
 
 
 def log_of(conversation: Conversation, session: Session | None) -> SessionLog:
-    enabled = session is None or session.settings.config.session_logging.enabled
-    return SessionLog(enabled, conversation.info.id, str(conversation.journal.folder))
+    return SessionLog(session is None or session.is_kept, conversation.info.id, str(conversation.journal.folder))
 
 
 def opened(session: Session, history_limit: int = 200) -> Opened:

@@ -112,7 +112,8 @@ class Agent(Struct, kw_only=True):
         replay = reply.message.replay if reply_id else None
         if replay is not None and self.redactor.value(replay) != replay:
             replay = None
-        self.conversation.record(Step(reply_id, model.config.name, reply.usage, cost, replay))
+        last_usage = model.last_usage if model.last_usage != reply.usage else None
+        self.conversation.record(Step(reply_id, model.config.name, reply.usage, cost, replay, last_usage))
         if reply_id:
             self.context.calibrate(model.last_usage, reply.message)
         self.conversation.emit(StatsUpdated(self.stats(), self.window))

@@ -19,6 +19,7 @@ LEAST_ROOM = 1200
 # Masking costs the provider's cache, so it is done only when it brings the context down to this share.
 MASK_TARGET = 0.65
 SUMMARY_ATTEMPTS = 3
+NO_SUMMARY = "The model gave no summary, so a list of the latest steps stands in."
 
 
 async def make_room(agent: Agent, overflow: ContextOverflow | None) -> None:
@@ -56,11 +57,15 @@ async def compact(
     start = len(context.messages) if trigger == "manual" else _tail_start(agent, room // 5) or _tail_start(agent, 0)
     agent.conversation.emit(Waiting("compaction"))
     try:
-        summary = await _summary(agent, "\n\n".join([guidance, *outcome.context]), room // 5)
+        summary = await _summary(agent, agent.redactor.text("\n\n".join([guidance, *outcome.context])), room // 5)
     except ModelError as error:
         if trigger == "manual" and not isinstance(error, ContextOverflow):
             raise VibeError("compaction_failed", error.message) from None
-        agent.warn(f"The model gave no summary, so a list of the latest steps stands in. {error.message}")
+        if not (needed or error.usage.total_tokens or isinstance(error, ContextOverflow)):
+            # An outage passes, whereas a history that was given up stays lost.
+            agent.warn(f"The summary is put off. {error.message}")
+            return ""
+        agent.warn(f"{NO_SUMMARY} {error.message}")
         summary = ""
     summary = clip(summary or _list_of_steps(context.messages[:start]), int(room / 4 * BYTES_PER_TOKEN))
     tail = context.messages[start:]
@@ -145,7 +150,10 @@ async def _summary(agent: Agent, guidance: str, length: int) -> str:
             allowance = min(allowance, tokens_of(messages)) // 2
         else:
             agent.count(model, reply)
-            return "" if reply.message.calls else reply.message.text.strip()
+            if reply.message.calls or not reply.message.text.strip():
+                agent.warn(NO_SUMMARY)
+                return ""
+            return agent.redactor.text(reply.message.text.strip())
     return ""
 
 

@@ -190,7 +190,7 @@ class Conversation:
                 self.info.steps += 1
                 self.info.cost += record.cost
                 self.info.token_usage += record.usage
-                self.info.context_usage = record.usage if record.reply_id else Usage()
+                self.info.context_usage = (record.last_usage or record.usage) if record.reply_id else Usage()
                 if record.replay is not None:
                     self.replays[record.reply_id] = record.replay
             case TurnChanged(turn):

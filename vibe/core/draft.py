@@ -83,6 +83,7 @@ class Draft(Silent):
         self._close(Outcome("committed"))
 
     def _close(self, outcome: Outcome) -> None:
-        entries, self._reasoning, self._message = (self._reasoning, self._message), None, None
-        for entry in filter(None, entries):
+        entries: list[Reasoning | Message] = [entry for entry in (self._reasoning, self._message) if entry]
+        self._reasoning = self._message = None
+        for entry in entries:
             self.agent.conversation.update(replace(entry, generation_status="completed", outcome=outcome))

@@ -133,7 +133,7 @@ class Crossing:
         text, output = agent.redactor.text(state.output_text), agent.redactor.value(state.output)
         failed, duration = state.status == "failed", state.duration_ms or 0
         outcome = await self._fire(AfterTool(self.effect.id, tool, given, text, output, failed, duration))
-        return state if outcome.output is None else replace(state, output_text=outcome.output)
+        return state if outcome.output is None else replace(state, output_text=outcome.output, images=[])
 
 
 def _refused(denial: Denied) -> EffectState:

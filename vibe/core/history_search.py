@@ -37,6 +37,7 @@ class SearchHistory(Tool[Search]):
         if not (wanted := arguments.text.lower()):
             raise ToolError("Give some text to look for.")
         found = []
+        label: str
         for entry in reversed(self._agent.conversation.history()):
             if isinstance(entry, Message):
                 label, text = entry.role, text_of(entry.content)

@@ -48,13 +48,17 @@ class Progressed(Wire, tag="effect"):
 
 
 class Step(Wire, tag="step"):
-    """One model call. `reply_id` is null when its reply is no part of the history, as with a summary."""
+    """One model call. `reply_id` is null when its reply is no part of the history, as with a summary.
+
+    If it took several requests, `usage` is their sum and `last_usage` the last one's.
+    """
 
     reply_id: str | None
     model: str
     usage: Usage
     cost: float
     replay: Any = None
+    last_usage: Usage | None = None
 
 
 class TurnChanged(Wire, tag="turn"):

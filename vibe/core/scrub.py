@@ -27,7 +27,7 @@ def _walk(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, msgspec.Struct):
         return type(value)(**{name: _walk(getattr(value, name), redact) for name in value.__struct_fields__})
     if isinstance(value, dict):
-        return {key: _walk(item, redact) for key, item in value.items()}
+        return {_walk(key, redact): _walk(item, redact) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_walk(item, redact) for item in value)
     return value

@@ -17,10 +17,11 @@ from vibe.protocol.errors import VibeError
 from vibe.protocol.methods import SessionParams
 from vibe.protocol.methods.runtime import READ_RUNTIME
 from vibe.protocol.methods.session import READ, Page, ReadParams
-from vibe.protocol.objects import SessionInfo, Usage
+from vibe.protocol.objects import SessionInfo
 from vibe.protocol.wire import now_ms
 
 SCHEMA_VERSION = 1
+_USAGE_KEYS = ("input_tokens", "output_tokens", "total_tokens", "cached_input_tokens")
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -33,7 +34,7 @@ async def write_export(client: Client, run: Run, directory: str | Path) -> dict[
         "stop_reason": stop_reason if run.exit_code == STOPPED else None,
         "error": run.error and {"message": run.error.message, "code": run.error.code},
         "session_id": run.session_id,
-        "usage": msgspec.structs.asdict(Usage()),
+        "usage": dict.fromkeys(_USAGE_KEYS, 0),
         "cost_usd": 0.0,
         "steps": 0,
         "config": None,
@@ -98,9 +99,7 @@ def _put(content: BinaryIO, path: Path, mode: int) -> None:
 
 
 def _spent(now: SessionInfo, before: SessionInfo) -> dict[str, Any]:
-    usage = {
-        name: getattr(now.token_usage, name) - getattr(before.token_usage, name) for name in Usage.__struct_fields__
-    }
+    usage = {name: getattr(now.token_usage, name) - getattr(before.token_usage, name) for name in _USAGE_KEYS}
     return {"usage": usage, "cost_usd": round(now.cost - before.cost, 10), "steps": now.steps - before.steps}
 
 

@@ -11,12 +11,13 @@ from vibe.protocol.wire import Wire
 
 
 class Usage(Wire, frozen=True):
-    """`input_tokens` includes the cached ones."""
+    """`input_tokens` includes those read from a cache and those written to one."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
     cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))

@@ -26,7 +26,7 @@ from vibe.protocol.wire import Empty, now_ms
 @handles(api.RENAME)
 async def rename(server: Server, params: api.RenameParams) -> api.Renamed:
     session = server.session(params.session_id)
-    if not (title := " ".join(session.redactor.text(params.title).split())[:200]):
+    if not (title := session.title_of(params.title)):
         raise VibeError("invalid_params", "The title is empty")
     session.conversation.record(Described(replace(session.conversation.info, title=title, updated_at=now_ms())))
     write_summary(session.conversation)

@@ -1,7 +1,7 @@
 """Opening and closing conversations."""
 
 import asyncio
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec.structs import asdict, replace
 
@@ -12,6 +12,7 @@ from vibe.app_server.server import Server
 from vibe.app_server.session import Session
 from vibe.app_server.store import Store, info_of, new_info
 from vibe.app_server.views import opened, view_of
+from vibe.core.config.profiles import Mode
 from vibe.core.config.settings import Settings
 from vibe.core.conversation import Conversation
 from vibe.core.journal import Journal
@@ -32,8 +33,8 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
     settings = await server.settings_to_run(
         replace(params.agent_config, model=params.model or params.agent_config.model)
     )
-    info = replace(new_info(settings.cwd), title=params.title)
-    session = attach(server, settings, Store.of(settings).create(info), "startup")
+    session = attach(server, settings, Store.of(settings).create(new_info(settings.cwd)), "startup")
+    session.conversation.info.title = session.title_of(params.title or "")
     session.idempotency_key = key
     try:
         if params.reasoning_effort:
@@ -50,18 +51,24 @@ async def start(server: Server, params: api.StartParams) -> api.Opened:
 async def resume(server: Server, params: api.ResumeParams) -> api.Opened:
     options = params.agent_config
     settings = server.settings_for(options)
-    store = Store.of(settings)
-    folder = saved_folder(settings, params.session_id)
+    if not settings.config.session_logging.enabled:
+        raise VibeError("config_error", "No conversation can be resumed while [session_logging] has enabled = false")
+    store, folder = Store.of(settings), saved_folder(settings, params.session_id)
     if running := server.sessions.get(folder.name):
         if not running.closing:
             return opened(running, params.history_limit)
         await running.close()
-    if options.cwd is None and (info := info_of(folder)):
-        options = replace(options, cwd=info.cwd)
-    if options.worktree == "" and (info := info_of(folder)):
-        options = replace(options, worktree=info.worktree or "")
+    kept_profile = None
+    if info := info_of(folder):
+        options = replace(options, cwd=options.cwd or info.cwd)
+        if options.worktree == "":
+            options = replace(options, worktree=info.worktree or "")
+        if not (options.agent or options.auto_approve) and _is_stricter(info.agent, server.settings_for(options)):
+            options = replace(options, agent=(kept_profile := info.agent))
     settings = await server.settings_to_run(options)
     session = attach(server, settings, store.open(folder.name), "resume")
+    if kept_profile:
+        session.warn(f"This conversation goes on under its profile {kept_profile}. --agent chooses another.")
     if damaged := session.conversation.journal.unreadable:
         session.warn(f"{session.conversation.journal.path}: damaged lines were passed over: {damaged[:10]}")
     return opened(session, params.history_limit)
@@ -122,6 +129,8 @@ async def delete(server: Server, params: SessionParams) -> Empty:
     import shutil
 
     journal = Journal(Store.of(any_settings(server)).find(params.session_id))
+    if journal.folder.name != params.session_id:
+        raise VibeError("not_found", "Give the whole id of the conversation to delete")
     journal.lock()
     try:
         shutil.rmtree(journal.folder)
@@ -158,6 +167,12 @@ def find_conversation(server: Server, session_id: str) -> Conversation:
     if session_id in server.sessions:
         return server.sessions[session_id].conversation
     return Conversation.read(Journal(saved_folder(any_settings(server), session_id)))
+
+
+def _is_stricter(name: str, settings: Settings) -> bool:
+    """Than the profile that a new conversation would get."""
+    stricter_modes = get_args(Mode)[: get_args(Mode).index(settings.profile.mode)]
+    return any(profile.name == name and profile.mode in stricter_modes for profile in settings.profiles())
 
 
 def _is_wanted(entry: Entry, params: api.ForkParams) -> bool:
