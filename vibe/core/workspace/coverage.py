@@ -6,6 +6,7 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 from pathlib import Path
 
 from vibe.core.workspace import names
@@ -35,12 +36,11 @@ def lendable(git: Git, entries: Mapping[str, Entry], roots: set[str]) -> Iterato
         changed = git.run(folder, "diff-files", "-z", "--name-only", "--relative")
         if changed is None:
             continue
-        # Only H marks a file that git does compare with the disk.
-        blobs = re.findall(rb"H 100\d+ (\w+) 0\t([^\0]+)\0|[^\0]+\0", listed)
-        feed = b"".join(blob + b"\n" for blob, _ in blobs)
-        sizes = git.run(folder, "cat-file", "--batch-check=%(objectsize)", "--buffer", feed=feed) or b""
+        feed = bytearray()
+        for blob, _ in _compared_files(listed):
+            feed += blob + b"\n"
         unlike, place = set(changed.split(b"\0")), b" " + os.fsencode(folder)
-        for (blob, name), size in zip(blobs, io.BytesIO(sizes), strict=False):
+        for (blob, name), size in zip(_compared_files(listed), _sizes(git, folder, feed), strict=False):
             entry = entries.get(path := f"{folder}/{os.fsdecode(name)}")
             # Converted line endings and large-file pointers show in the size.
             if entry and size == b"%d\n" % entry.size and stat.S_ISREG(entry.mode) and name not in unlike:
@@ -50,17 +50,17 @@ def lendable(git: Git, entries: Mapping[str, Entry], roots: set[str]) -> Iterato
 def lapsed(git: Git, loans: Iterable[bytes]) -> set[bytes]:
     """The loans whose blob git no longer has."""
     gone = set()
-    for place, blobs in _by_place(loans).items():
-        answer = git.run(place, "cat-file", "--batch-check=%(objectsize)", "--buffer", feed=b"\n".join(blobs))
-        missing = blobs if answer is None else re.findall(rb"(?m)^(\w+) missing", answer)
-        gone |= {b"%s %s" % (blob, place) for blob in missing}
+    for place, feed in _feeds(loans).items():
+        for blob, size in zip_longest(io.BytesIO(feed), _sizes(git, place, feed), fillvalue=b""):
+            if not size.strip().isdigit():
+                gone.add(b"%s %s" % (blob.strip(), place))
     return gone
 
 
 def read_loans(git: Git, loans: Iterable[bytes]) -> dict[bytes, bytes]:
     found = {}
-    for place, blobs in _by_place(loans).items():
-        output = io.BytesIO(git.run(place, "cat-file", "--batch", feed=b"\n".join(blobs)) or b"")
+    for place, feed in _feeds(loans).items():
+        output = io.BytesIO(git.run(place, "cat-file", "--batch", feed=bytes(feed)) or b"")
         while header := output.readline().split():
             if header[1] == b"blob":
                 found[b"%s %s" % (header[0], place)] = output.read(int(header[2]))
@@ -68,9 +68,19 @@ def read_loans(git: Git, loans: Iterable[bytes]) -> dict[bytes, bytes]:
     return found
 
 
-def _by_place(loans: Iterable[bytes]) -> dict[bytes, list[bytes]]:
-    blobs = defaultdict(list)
+def _compared_files(listed: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each blob and name, one at a time to spare memory. Only H marks a file that git does compare with the disk."""
+    return ((row[1], row[2]) for row in re.finditer(rb"(?<![^\0])H 100\d+ (\w+) 0\t([^\0]+)", listed))
+
+
+def _sizes(git: Git, place: str | bytes, feed: bytearray) -> Iterable[bytes]:
+    return io.BytesIO(git.run(place, "cat-file", "--batch-check=%(objectsize)", "--buffer", feed=bytes(feed)) or b"")
+
+
+def _feeds(loans: Iterable[bytes]) -> dict[bytes, bytearray]:
+    """For each repository, its blobs as the lines that `git cat-file` reads."""
+    feeds: dict[bytes, bytearray] = defaultdict(bytearray)
     for loan in loans:
         blob, _, place = loan.partition(b" ")
-        blobs[place].append(blob)
-    return blobs
+        feeds[place] += blob + b"\n"
+    return feeds
