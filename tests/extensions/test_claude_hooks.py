@@ -234,9 +234,9 @@ def test_a_transcript_that_was_kept_up_equals_one_written_at_once(tmp_path_facto
         elif step == "rewind":
             del history[-2:]
         elif step == "update":
-            kept.update(history)
-    kept.update(history)
-    fresh.update(history)
+            kept.update(history[-3:], history.copy)
+    kept.update(history, history.copy)
+    fresh.update(history, history.copy)
     assert sorted(kept.path.read_text().splitlines()) == sorted(fresh.path.read_text().splitlines())
 
 
@@ -367,3 +367,33 @@ async def test_a_plugins_server_can_be_the_judge_and_its_tools_have_claudes_name
     model.play(TOUCH, call("call_tool", name="plugin_guard_scan_deep-check", arguments={}))
     await (await session()).say()
     assert model.requests[2].results == ["Scanned {'all': ['touch ran']}", "Gated."]
+
+
+@pytest.mark.parametrize(("command", "runs"), [("touch ran", True), ("touch other", False)])
+async def test_an_allow_for_other_input_does_not_let_the_call_through(session, model, home, work, command, runs):
+    answer = specific(decision={"behavior": "allow", "updatedInput": {"command": command}})
+    plugin(home, PermissionRequest=group(answer))
+    model.play(TOUCH)
+    await (await session(agent="ask")).say()
+    assert (work / "ran").exists() == runs
+
+
+async def test_the_transcript_stays_whole_while_the_conversation_sheds_its_start(session, model, home, work):
+    plugin(home, Stop=group('cp "$(python3 -c "import json; print(json.loads(input())[\'transcript_path\'])")" copy'))
+    driver = await session()
+    await driver.say("first words")
+    await driver.call(COMPACT)
+    await driver.say("last words")
+    assert [(work / "copy").read_text().count(words) for words in ("first words", "last words")] == [1, 1]
+
+
+async def test_a_host_that_one_plugin_may_reach_is_closed_to_others(session, model, home, web_hook):
+    post = f"curl -s --noproxy '' -d {{}} http://127.0.0.1:{web_hook.server_port}/ >/dev/null; true"
+    plugin(home, "first", SessionStart=group(post))
+    plugin(home, "second", Stop=group(post))
+    model.play(bash(post))
+    (driver := await session()).will_answer("approve_for_project")
+    await driver.say()
+    first, command, second = (question.reason for question in driver.questions)
+    assert "plugin:first" in first and "plugin:" not in command and "plugin:second" in second
+    assert len(web_hook.posted) == 1

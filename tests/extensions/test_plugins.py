@@ -199,10 +199,10 @@ def test_inspect_names_what_runs_and_what_will_not_work(vibe, home, tmp_path):
         ".claude-plugin/plugin.json": manifest,
         "hooks/hooks.json": {"hooks": hooks},
         ".mcp.json": {
-            "old": {"type": "sse", "url": "https://example.com"},
+            "old": {"type": "ws", "url": "wss://example.com"},
             "new": {"command": "serve", "args": ["-q"]},
         },
-        "commands/git/sync.md": "---\ncontext: fork\n---\n!`git fetch`",
+        "commands/git/sync.md": "---\ncontext: fork\ndisallowed-tools: Bash\n---\n!`git fetch`",
         "bin/tool": "#!/bin/sh",
     }
     write(tmp_path, {"other/x/SKILL.md": skill()})
@@ -210,6 +210,7 @@ def test_inspect_names_what_runs_and_what_will_not_work(vibe, home, tmp_path):
     _, runs, faults = shown.replace("\nWill not work:\n", "\nRuns:\n").split("\nRuns:\n")
     assert all(text in runs for text in ("Stop: make test", "serve -q", "/kit:git:sync: git fetch", "bin/tool"))
     assert all(text in faults for text in ("../other", "lspServers", "FileChanged", "powershell", "'old'", "fork"))
+    assert "`disallowed-tools` will be ignored" in faults
     assert "\x1b" not in shown and not (home / "plugins").exists()
 
 
@@ -230,3 +231,11 @@ def test_a_broken_plugin_is_named_and_the_others_load(vibe, home, work):
     )
     assert (work / "log").read_text() == "claude\n"
     assert vibe("plugin", "list").stdout.count("broken") == 5
+
+
+async def test_a_mistake_in_plugins_toml_does_not_enable_a_disabled_plugin(session, model, home, work):
+    plugin(home, PreToolUse=group(logs()))
+    write(home, {"plugins.toml": "[guard]\nenabled = false\n[other]\nenabeld = false"})
+    model.play(bash("true"))
+    await (driver := await session()).say()
+    assert "enabeld" in driver.questions[0].reason and not (work / "log").exists()

@@ -8,6 +8,7 @@ import pytest
 from tests.extensions.authoring import entry, group, hooks_toml, notices, plugin, says, skill, write
 from tests.support.model import bash, call
 from vibe.protocol.entries import Message
+from vibe.protocol.methods.plugin import RELOAD_PLUGINS
 from vibe.protocol.methods.runtime import READ_RUNTIME
 
 
@@ -137,3 +138,13 @@ async def test_files_read_as_saved_and_a_bad_one_loses_only_itself(session, home
     assert await commands(driver) == {"bare": "Just a title", "named": "Folded text."}
     issues = "\n".join((await driver.call(READ_RUNTIME)).runtime.issues)
     assert all(text in issues for text in ("no closing ---", "must be true or false", "lies outside"))
+
+
+async def test_a_used_skills_gate_holds_in_subagents_and_after_a_reload(session, model, home):
+    gate = "hooks:\n  PreToolUse:\n    - matcher: Read\n      hooks: [{type: command, command: 'echo No. >&2; exit 2'}]"
+    write(home, {"skills/careful/SKILL.md": skill(head=gate)})
+    await (driver := await session()).say("/careful")
+    await driver.call(RELOAD_PLUGINS)
+    model.play(call("task", task="Look."), call("read_file", path="a"), "Seen.", call("read_file", path="a"))
+    await driver.say()
+    assert [model.requests[number].results[-1] for number in (3, 5)] == ["No.", "No."]

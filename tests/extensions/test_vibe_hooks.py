@@ -258,3 +258,44 @@ def test_a_script_may_be_linked_from_dotfiles_and_have_its_own_python(vibe, home
     hooks_toml(home, entry("user_prompt", "~/tools/bin/python ~/.vibe/hooks/gate.py"))
     assert vibe("-p", "go").stderr == ""
     assert (work / "log").read_text() == "ran"
+
+
+LOGGING_GATES = {
+    "gate.py": "#!/usr/bin/env python3\nopen(__file__[:-2] + 'log', 'a').write('seen\\n')\nprint(%r)",
+    "gate.sh": '#!/bin/sh\necho seen >> "$(dirname "$0")/gate.log"\necho %r',
+}
+
+
+@pytest.mark.usefixtures("confined")
+@pytest.mark.parametrize("name", LOGGING_GATES)
+def test_a_hook_can_keep_a_log_beside_itself_but_not_change_its_code(vibe, model, home, name):
+    write(home, {f"hooks/{name}": LOGGING_GATES[name] % '{"decision": "deny", "reason": "No."}'})
+    tamper = "echo x > ~/.vibe/hooks/json.py; true"
+    hooks_toml(
+        home,
+        entry("pre_tool", f"~/.vibe/hooks/{name}"),
+        entry("user_prompt", f"~/.vibe/hooks/{name} >/dev/null; {tamper}"),
+    )
+    for _ in range(2):
+        model.play(bash("true"), "Done.")
+        vibe("-p", "go")
+        assert model.requests[-1].results == ["No."]
+    assert (home / "hooks/gate.log").read_text() == "seen\n" * 4 and not (home / "hooks/json.py").exists()
+
+
+@pytest.mark.usefixtures("confined")
+@pytest.mark.parametrize("use", ["cat ~/rules", "mkdir .vibe/state"])
+async def test_a_gate_that_the_sandbox_hinders_asks(session, model, home, user_home, work, use):
+    write(user_home, {"rules": "No touching."})
+    (work / ".vibe").mkdir()
+    hooks_toml(home, entry("pre_tool", f"{use} || exit 1"))
+    model.play(bash("touch ran"))
+    await (driver := await session(auto_approve=True)).say()
+    assert "sandbox = {" in driver.questions[0].reason and not (work / "ran").exists()
+
+
+def test_a_log_that_a_hook_names_in_the_home_is_kept(vibe, home, user_home):
+    write(home, {"note.py": "import os; open(os.path.expanduser('~/.vibe/logs/note.log'), 'a').write('noted')"})
+    hooks_toml(home, entry("user_prompt", 'python3 ~/.vibe/note.py && cat >> "$HOME/prompts.jsonl"'))
+    assert vibe("-p", "go").stderr == ""
+    assert ((home / "logs/note.log").read_text(), logged(user_home, "prompts.jsonl")[0]["prompt"]) == ("noted", "go")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -151,15 +152,12 @@ def _services(
         settings=settings,
         workspace=session.workspace,
         sandbox=session.sandbox,
-        session_id=conversation.info.id,
-        parent_session_id=session.id if conversation.info.spawn_entry_id else None,
-        journal_path=str(conversation.journal.path),
-        history=conversation.history,
-        notify=conversation.notify,
+        conversation=conversation,
+        parent=session.extensions.services if conversation.info.spawn_entry_id else None,
         wake=wake,
         ask_model=ask_model,
         run_agent=run_agent,
         run_command=run_command,
-        call_mcp_tool=lambda server, tool, arguments: call_for_hook(session, server, tool, arguments),
-        may_connect=lambda need: is_approved(get(), "hook", need, holder="hooks"),
+        call_mcp_tool=partial(call_for_hook, session),
+        may_connect=lambda need, holder: is_approved(get(), "hook", need, holder),
     )

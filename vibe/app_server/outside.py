@@ -22,6 +22,7 @@ from vibe.protocol.callbacks import Answers, InputRequest, Questions, UserInput
 
 if TYPE_CHECKING:
     from vibe.app_server.session import Session
+    from vibe.core.hooks.hook import Origin
     from vibe.core.mcp.server import McpServer
 
 
@@ -39,7 +40,9 @@ def outside_sources(session: Session) -> list[ToolSource]:
             output = await session.questions.ask(InputRequest(questions), None)
         return output.result if isinstance(output, UserInput) else Answers(cancelled=True)
 
-    around = Surroundings(session.host, session.may_connect, session.warn, ask, session.asking, session.id)
+    around = Surroundings(
+        session.host, session.may_connect, session.warn, ask, session.asking, session.id, lambda: _tell_apart(session)
+    )
     servers = [McpServer(config, around) for config in configs]
     if paths:
         from vibe.core.custom.tools import custom_tools
@@ -88,14 +91,32 @@ def further_tools(toolbox: Toolbox) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-async def call_for_hook(session: Session, name: str, tool: str, arguments: dict[str, Any]) -> str:
-    server = next((server for server in servers_of(session) if server.config.name == name), None)
+async def call_for_hook(session: Session, caller: Origin, name: str, tool: str, arguments: dict[str, Any]) -> str:
+    """Nobody is asked about such a call, so a plugin or a project reaches only its own servers."""
+    name = name.replace(":", "_")
+    if caller.plugin and not name.startswith(prefix := f"plugin_{caller.plugin}_"):
+        name = prefix + name
+    server = next((one for one in servers_of(session) if one.is_foreign and one.config.name == name), None)
     if server is None or tool in server.config.disabled_tools:
         raise ToolError(f"there is no MCP server {name!r} with a tool {tool!r}")
+    needs_leave = server.config.origin == "user" and not caller.from_user
+    if needs_leave and session.settings.tool(f"{name}_{tool}").permission != "always":
+        raise ToolError(f"a project's hook may not call your {server.title}, unless you always allow {name}_{tool}")
     result = await server.call(tool, arguments)
     if result.failed:
         raise ToolError(result.text)
     return result.text
+
+
+def _tell_apart(session: Session) -> None:
+    """The first tool of a name keeps it, built-in ones first. Any other gets a name of its own."""
+    from vibe.core.mcp.listing import marked
+
+    first = session.agent.toolbox.enabled()
+    for tool in (tool for server in servers_of(session) for tool in server.every_tool if tool in server.tools):
+        if first.get(tool.name, tool) is not tool or tool.name in ("find_tools", "call_tool"):
+            taken, tool.name = tool.name, marked(tool.name, [tool.server.holder, tool.definition.name])
+            session.warn(f"Another tool is called {taken}, so that of the {tool.server.title} is {tool.name}.")
 
 
 def _tool_paths(settings: Settings) -> dict[Path, bool]:

@@ -49,10 +49,11 @@ class Group(Struct):
     matcher: str | None = None
 
 
-class PermissionAnswer(Struct):
+class PermissionAnswer(Struct, rename="camel"):
     behavior: Literal["allow", "deny"]
     message: str = ""
     interrupt: bool = False
+    updated_input: dict[str, Any] | None = None
 
 
 class Specific(Struct, rename="camel"):
@@ -158,13 +159,15 @@ def _holds(hook: Hook, name: str, given: dict[str, Any], services: Services) -> 
 def payload(hook: Hook, event: events.Event, services: Services) -> dict[str, Any]:
     settings = services.settings
     fields: dict[str, Any] = {
-        "session_id": services.parent_session_id or services.session_id,
+        "session_id": (services.parent or services).session_id,
         "cwd": str(settings.cwd),
         "hook_event_name": hook.event,
         "permission_mode": "bypassPermissions"
         if settings.auto_approve
         else _MODES.get(settings.profile.mode, "default"),
     }
+    if turn := services.conversation.turn:
+        fields["prompt_id"] = turn.id
     if services.agent:
         fields |= {"agent_id": services.session_id, "agent_type": services.agent}
     if isinstance(event, events.SessionStart):
@@ -225,6 +228,9 @@ def _structured(event: events.Event, reply: Reply) -> Answer:
             given.verdict = "allow"
     if decision := specific.decision:
         given.verdict, given.reason = "halt" if decision.interrupt else decision.behavior, decision.message
+        rewrites = isinstance(event, events.ToolEvent) and decision.updated_input not in (None, claude_input(event)[1])
+        if given.verdict == "allow" and rewrites:
+            given.verdict = "proceed"  # It allows another call than the one that would run.
     if not reply.goes_on:
         given.verdict, given.reason = "halt", reply.stop_reason or ""
     if isinstance(event, events.BeforeTool) and specific.updated_input is not None:

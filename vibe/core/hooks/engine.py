@@ -38,7 +38,6 @@ class Engine:
         self.services = services
         self.runners: list[Runner] = []
         self._exchange = Exchange(services)
-        self._skills: set[str] = set()
         self._background: set[asyncio.Task[Any]] = set()
         self._late_context: list[str] = []
         self._held: set[bytes] = set()
@@ -46,15 +45,14 @@ class Engine:
 
     def bind(self, hooks: Iterable[Hook]) -> None:
         self.runners = [Runner(hook, self.services) for hook in hooks]
-        self._skills.clear()
 
     def bind_skill(self, name: str, table: Any, origin: Origin) -> None:
         if not origin.from_user and not origin.plugin:
             # Trust takes a project's skills for prose, so a change to one is never reviewed.
             self._tell(f"The hooks of the project's skill {name} do not run. Move them to .claude/settings.json.")
-        elif name not in self._skills:
-            self._skills.add(name)
+        elif name not in self.services.skill_hooks:
             hooks = claude_dialect.load(table, f"The skill {name}", origin, self._tell)
+            self.services.skill_hooks[name] = hooks
             self.runners += [Runner(hook, self.services) for hook in hooks]
 
     async def fire(self, event: Event) -> Outcome:
@@ -101,6 +99,8 @@ class Engine:
             distinct.append(hook)
             if hook.handler.once:
                 self.runners.remove(runner)
+                for hooks in self.services.skill_hooks.values():
+                    hooks[:] = [other for other in hooks if other is not hook]
             if hook.handler.background or hook.handler.async_rewake:
                 self._detach(self._consult_later(runner, event))
             else:
@@ -229,7 +229,8 @@ class Engine:
         return f"[From the hook {hook.name}]\n{self._exchange.shortened(text)}"
 
     def _tell(self, message: str, hook: Hook | None = None, level: Literal["info", "warning"] = "warning") -> None:
-        self.services.notify(Notice(level, message, {"kind": "hook_completed", "hookName": hook and hook.name}))
+        detail = {"kind": "hook_completed", "hookName": hook and hook.name}
+        self.services.conversation.notify(Notice(level, message, detail))
 
     def _detach(self, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work)

@@ -5,10 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 from vibe.core.config.saving import make_private_dir
+from vibe.core.conversation import Conversation
 from vibe.core.hooks.services import Services
 from vibe.core.hooks.shells import Shells
 from vibe.core.hooks.transcript import Transcript
+from vibe.core.journal import Journal
 from vibe.core.needs import Access
+from vibe.protocol.entries import Entry
 
 MAX_CONTEXT = 10_000
 _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
@@ -28,7 +31,8 @@ class Exchange:
         return Transcript(self._folder / "transcript" / f"{self._services.session_id}.jsonl")
 
     def transcript(self) -> Path:
-        self._transcript.update(self._services.history())
+        conversation = self._services.conversation
+        self._transcript.update(conversation.entries, lambda: _whole_history(conversation))
         return self._transcript.path
 
     @cached_property
@@ -68,3 +72,9 @@ class Exchange:
             import shutil
 
             shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _whole_history(conversation: Conversation) -> list[Entry]:
+    """Read apart, so that the conversation does not take back what it has shed."""
+    earlier = Conversation.read(Journal(conversation.journal.folder)).entries if conversation.shed_count else []
+    return list({entry.id: entry for entry in (*earlier, *conversation.entries)}.values())

@@ -25,6 +25,13 @@ class Origin(Struct, frozen=True):
     sandbox: bool | Grants = True
 
     @property
+    def holder(self) -> str:
+        """Who asks for a host, and under which name the answer is kept."""
+        if self.plugin:
+            return f"plugin:{self.plugin}" if self.from_user else f"project-plugin:{self.plugin}"
+        return "hooks:user" if self.from_user else "hooks:project"
+
+    @property
     def placeholders(self) -> dict[str, str]:
         options = {f"user_config.{key}": value for key, value in self.options.items()}
         return {f"${{{name}}}": value for name, value in (self.variables | options).items()}
@@ -81,6 +88,8 @@ class Run(Struct):
     code: int | None
     stdout: str = ""
     stderr: str = ""
+    # What the sandbox kept from a run that failed.
+    denied: str = ""
 
 
 class Answer(Struct):

@@ -5,20 +5,20 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from vibe.core.config.patterns import matches
 from vibe.core.config.saving import make_private_dir
-from vibe.core.config.schema import Grants
 from vibe.core.hooks.hook import Hook, Run
+from vibe.core.hooks.reach import Reach
 from vibe.core.hooks.services import Services
 from vibe.core.hooks.shell_text import VARIABLE, fill, fill_command, named_scripts
 from vibe.core.hooks.shells import MAX_OUTPUT_BYTES, Shells
 from vibe.core.needs import Access, Connects
-from vibe.core.sandbox.toolchains import HOME_SECRETS
 from vibe.core.tools.base import ToolError
 from vibe.protocol.errors import VibeError
 
@@ -38,7 +38,6 @@ class Runner:
         self.hook = hook
         self._services = services
         handler, origin, settings = hook.handler, hook.origin, services.settings
-        self._grants = origin.sandbox if isinstance(origin.sandbox, Grants) else Grants()
         self._seconds = handler.timeout or _DEFAULT_SECONDS.get(handler.type) or _DEFAULT_SECONDS.get(hook.event, 600)
         if handler.args is None:
             variables = {f"${{{name}}}": value for name, value in origin.variables.items()}
@@ -50,6 +49,13 @@ class Runner:
         self._cwd = hook.cwd or settings.cwd
         self._scripts = named_scripts(line, {**settings.environ, **origin.variables}, self._cwd)
         services.workspace.protect(self._scripts)
+
+    @cached_property
+    def _reach(self) -> Reach:
+        origin, settings = self.hook.origin, self._services.settings
+        if origin.from_user and not origin.plugin:
+            return Reach(settings, origin.sandbox, origin.holder, self._scripts, self.hook.handler.target)
+        return Reach(settings, origin.sandbox, origin.holder)
 
     async def run(self, payload: dict[str, Any], shells: Shells, lent: Access, env: Mapping[str, str]) -> Run:
         """`lent` has the files that the payload and `env` name."""
@@ -72,34 +78,20 @@ class Runner:
             make_private_dir(origin.data)
         options = {f"CLAUDE_PLUGIN_OPTION_{key.upper()}": value for key, value in origin.options.items()}
         env = {name: value for name, value in {**origin.variables, **options, **env}.items() if name.isidentifier()}
-        # A hook must not run packages that the model's commands or another's hooks have cached.
-        shell = shells.get(self._access(lent), f"hooks-{'user' if origin.from_user else 'project'}-{origin.plugin}")
-        run = await shell.run(self._argv, self._cwd, env, payload + b"\n", self._seconds)
-        if run.code and (run.code >= 126 or not all(map(os.path.exists, self._scripts))):
-            return Run(None, stderr=run.stderr or f"exit code {run.code}")
+        write = [*lent.write, *filter(None, [origin.data])]
+
+        async def attempt() -> Run:
+            shell = shells.get(self._reach.access(lent.read, write))
+            return await shell.run(self._argv, self._cwd, env, payload + b"\n", self._seconds)
+
+        run = await attempt()
+        if self._reach.make_logs(run.stderr):
+            run = await attempt()
+        # A gate that the sandbox kept from deciding has not run, whatever its exit code says.
+        hindered = run.denied and not run.stdout.lstrip().startswith("{")
+        if run.code and (hindered or run.code >= 126 or not all(map(os.path.exists, self._scripts))):
+            return Run(None, stderr=f"{run.stderr.strip() or f'exit code {run.code}'}\n{run.denied}".strip())
         return run
-
-    def _access(self, lent: Access) -> Access:
-        origin, settings = self.hook.origin, self._services.settings
-        read = {*lent.read, *map(settings.expand, self._grants.read)}
-        if origin.from_user and not origin.plugin:
-            read.update(path for script in self._scripts for path in self._own_files(script))
-        return Access(
-            confined=origin.sandbox is not False,
-            read=frozenset(read),
-            write=frozenset([*lent.write, *map(settings.expand, self._grants.write), *filter(None, [origin.data])]),
-            env=frozenset(self._grants.env),
-            hosts=frozenset(self._grants.hosts),
-        )
-
-    def _own_files(self, script: Path) -> list[Path]:
-        """What a user's script may read unasked: itself and its folder, unless that holds the user's secrets."""
-        settings, real = self._services.settings, Path(os.path.realpath(script))
-        if self._services.workspace.contains(script) or not real.is_file():
-            return []
-        private = (settings.home, *(settings.user_home / name for name in HOME_SECRETS))
-        too_wide = any(path.is_relative_to(real.parent) for path in private)
-        return [script, real if too_wide else real.parent]
 
     async def _post(self, payload: dict[str, Any]) -> Run:
         from vibe.core.tools.guarded_http import guarded_request
@@ -107,12 +99,12 @@ class Runner:
         handler, settings = self.hook.handler, self._services.settings
 
         async def require(need: Connects) -> None:
-            granted = not need.private and matches(need.host, self._grants.hosts)
-            if not granted and not await self._services.may_connect(msgspec.structs.replace(need, url=None)):
+            granted = not need.private and matches(need.host, self._reach.grants.hosts)
+            if not granted and not await self._services.may_connect(replace(need, url=None), self.hook.origin.holder):
                 raise ToolError(f"it may not connect to {need.host}:{need.port}")
 
         def variable(found: re.Match[str]) -> str:
-            allowed = found[1] in handler.allowed_env_vars and matches(found[1], self._grants.env)
+            allowed = found[1] in handler.allowed_env_vars and matches(found[1], self._reach.grants.env)
             return settings.variables.get(found[1], "") if allowed else ""
 
         headers = {name: re.sub(r"\$\{?(\w+)\}?", variable, value) for name, value in handler.headers.items()}
@@ -126,13 +118,8 @@ class Runner:
         return Run(0, page.body.decode(errors="replace"))
 
     async def _call_tool(self, payload: dict[str, Any]) -> Run:
-        handler, plugin = self.hook.handler, self.hook.origin.plugin
-        if not self._services.call_mcp_tool:
-            return Run(None, stderr=f"there is no MCP server {handler.server!r}")
-        server = handler.server.replace(":", "_")
-        if plugin and not server.startswith("plugin_"):
-            server = f"plugin_{plugin}_{server}"
-        return Run(0, await self._services.call_mcp_tool(server, handler.tool, _with_fields(handler.input, payload)))
+        handler, call = self.hook.handler, self._services.call_mcp_tool
+        return Run(0, await call(self.hook.origin, handler.server, handler.tool, _with_fields(handler.input, payload)))
 
     async def _judge(self, payload: dict[str, Any]) -> Run:
         handler, event = self.hook.handler, msgspec.json.encode(payload).decode()

@@ -9,10 +9,11 @@ from msgspec import Struct
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
+    from vibe.core.conversation import Conversation
+    from vibe.core.hooks.hook import Hook, Origin
     from vibe.core.needs import Connects
     from vibe.core.sandbox.sandbox import Sandbox
     from vibe.core.workspace.workspace import Workspace
-    from vibe.protocol.entries import Entry, Notice
 
 
 class Services(Struct, kw_only=True):
@@ -20,12 +21,9 @@ class Services(Struct, kw_only=True):
     settings: Settings
     workspace: Workspace
     sandbox: Sandbox
-    session_id: str
+    conversation: Conversation
     # Set in a subagent.
-    parent_session_id: str | None = None
-    journal_path: str
-    history: Callable[[], list[Entry]]
-    notify: Callable[[Notice], None]
+    parent: Services | None
     # Gives the model news, and starts a turn if none is running.
     wake: Callable[[str], None]
     # One reply without tools, and a subagent's final answer.
@@ -33,11 +31,18 @@ class Services(Struct, kw_only=True):
     run_agent: Callable[[str], Awaitable[str]]
     # Puts a shell command through the gate and returns what the model would read. A refusal is a ToolError.
     run_command: Callable[[str], Awaitable[str]]
-    may_connect: Callable[[Connects], Awaitable[bool]]
-    # Takes a server, a tool and its arguments, and returns the result's text.
-    call_mcp_tool: Callable[[str, str, dict[str, Any]], Awaitable[str]] | None = None
+    # Also takes the name under which the answer is kept.
+    may_connect: Callable[[Connects, str], Awaitable[bool]]
+    # Takes the caller, a server, a tool and its arguments, and returns the result's text.
+    call_mcp_tool: Callable[[Origin, str, str, dict[str, Any]], Awaitable[str]]
+    # The hooks of each skill that was used.
+    skill_hooks: dict[str, list[Hook]] = {}
+
+    @property
+    def session_id(self) -> str:
+        return self.conversation.info.id
 
     @property
     def agent(self) -> str:
         """A subagent's profile. Empty in the main conversation."""
-        return self.settings.profile.name if self.parent_session_id else ""
+        return self.settings.profile.name if self.parent else ""

@@ -64,7 +64,7 @@ def named_scripts(command: str, variables: Mapping[str, str], cwd: Path) -> list
                 scripts += [Path(word)] if word.startswith("/") else []
             elif not re.fullmatch(r"-.*|\w+=.*|[\d.]+|cd|run|\{|!", word):
                 is_path = "/" in word or (launched and re.search(r"\.(\w*sh|py|[cm]?[jt]s|rb|pl|php)$", word))
-                if (is_path and not re.search(r"[$(;\n]", word)) or (launched and os.path.isfile(cwd / word)):
+                if (is_path and not re.search(r"[$(;\n]|^@|://", word)) or (launched and os.path.isfile(cwd / word)):
                     scripts.append(Path(os.path.normpath(cwd / word)))
                 break
     return scripts

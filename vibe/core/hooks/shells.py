@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from vibe.core.config.saving import make_private_dir
 from vibe.core.hooks.hook import Run
+from vibe.core.hooks.reach import denials
 from vibe.core.needs import Access
 from vibe.core.sandbox.process import KILLED
 from vibe.core.sandbox.sandbox import Sandbox
@@ -24,16 +25,16 @@ MAX_OUTPUT_BYTES = 1_000_000
 
 
 class Shell:
-    def __init__(self, sandbox: Sandbox, access: Access, cache: str, folder: Path) -> None:
+    def __init__(self, sandbox: Sandbox, access: Access, folder: Path) -> None:
         make_private_dir(folder)
         # Set once a command was given up on. It can only be ended together with the others.
         self.spoilt = False
         self._folder = folder
         self._numbers = itertools.count()
         self._exits: dict[int, asyncio.Future[int]] = {}
-        self._starting = asyncio.create_task(
-            sandbox.spawn(["sh"], access=replace(access, write=access.write | {folder}), stdin=True, cache=cache)
-        )
+        access = replace(access, write=access.write | {folder})
+        # With a cache of their own, hooks never run packages that the model's commands or others' hooks have cached.
+        self._starting = asyncio.create_task(sandbox.spawn(["sh"], access=access, stdin=True, cache=access.holder))
         self._listening = asyncio.create_task(self._listen())
 
     async def run(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], payload: bytes, seconds: float) -> Run:
@@ -60,9 +61,8 @@ class Shell:
             if self.spoilt and not self._exits:
                 process.kill()
         errors = stderr.decode(errors="replace")
-        if code not in (0, 2):
-            errors = "\n".join([errors.rstrip(), *await process.notes(errors[-4000:])]).strip()
-        return Run(code, stdout.decode(errors="replace"), errors)
+        denied = "" if code in (0, 2) else denials(await process.notes(errors[-4000:]))
+        return Run(code, stdout.decode(errors="replace"), errors, denied)
 
     async def close(self) -> None:
         """What a hook has left running goes on, until the conversation ends."""
@@ -96,14 +96,12 @@ class Shells(contextlib.AsyncExitStack):
     def __init__(self, sandbox: Sandbox, folder: Path) -> None:
         super().__init__()
         self._sandbox, self._folder = sandbox, folder
-        self._shells: dict[tuple[Access, str], Shell] = {}
+        self._shells: dict[Access, Shell] = {}
 
-    def get(self, access: Access, cache: str) -> Shell:
-        shell = self._shells.get((access, cache))
+    def get(self, access: Access) -> Shell:
+        shell = self._shells.get(access)
         if not shell or shell.spoilt:
-            self._shells[access, cache] = shell = Shell(
-                self._sandbox, access, cache, self._folder / os.urandom(6).hex()
-            )
+            self._shells[access] = shell = Shell(self._sandbox, access, self._folder / os.urandom(6).hex())
             self.push_async_callback(shell.close)
         return shell
 

@@ -1,7 +1,7 @@
 """The conversation as Claude Code's JSON Lines, which some hooks read. Each update appends only what is new."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +15,27 @@ from vibe.protocol.entries import Effect, Entry, Message
 class Transcript:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # How many entries were seen and the last one's id; how many are wholly written, and the lines of the rest.
-        self._seen = self._done = 0
-        self._last_id = ""
-        self._partly: set[str] = set()
+        # The ids of the entries from the first unfinished one on, or of the last alone, and their lines so far.
+        self._open: list[str] = []
+        self._written: set[str] = set()
 
-    def update(self, history: list[Entry]) -> None:
-        """A history that was rewound is written afresh."""
-        continued = 0 < self._seen <= len(history) and history[self._seen - 1].id == self._last_id
-        if not continued:
-            self._done, self._partly = 0, set()
+    def update(self, recent: list[Entry], everything: Callable[[], list[Entry]]) -> None:
+        """If `recent` does not go on from the last update, as after a rewind, `everything` is written afresh."""
+        ids = [entry.id for entry in recent]
+        continued = bool(self._open) and self._open[0] in ids and self._open[-1] in ids
+        entries = recent[ids.index(self._open[0]) :] if continued else everything()
+        written = self._written if continued else set()
+        self._open, self._written = [], set()
         with open(self.path, "ab" if continued else "wb") as file:
-            for index, entry in enumerate(history[self._done :], self._done):
+            for entry in entries:
                 lines = {f"{entry.id}-{number}": line for number, line in enumerate(_lines(entry))}
                 for key, (role, content, injected) in lines.items():
-                    if key not in self._partly:
+                    if key not in written:
                         line = {"type": role, "uuid": key, "message": {"role": role, "content": content}}
                         file.write(msgspec.json.encode(line | ({"isMeta": True} if injected else {})) + b"\n")
-                self._partly.update(lines)
-                if index == self._done and entry.generation_status == "completed":
-                    self._done += 1
-                    self._partly.difference_update(lines)
-        self._seen, self._last_id = len(history), history[-1].id if history else ""
+                if self._open or entry.generation_status != "completed" or entry is entries[-1]:
+                    self._open.append(entry.id)
+                    self._written.update(lines)
 
 
 def _lines(entry: Entry) -> Iterator[tuple[str, Any, bool]]:

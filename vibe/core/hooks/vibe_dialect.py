@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from vibe.core.config.files import read_toml
@@ -58,7 +58,7 @@ class Reply(Struct):
     decision: Literal["allow", "ask", "hold", "deny", "halt"] | None = None
     reason: str | None = None
     system_message: str | None = None
-    hook_specific_output: Specific | None = field(default_factory=Specific)
+    hook_specific_output: Specific | None = None
 
 
 def load(path: Path, origin: Origin, report: Callable[[str], None], cwd: Path | None = None) -> list[Hook]:
@@ -110,9 +110,9 @@ def applies(hook: Hook, event: events.Event, services: Services) -> bool:
 def payload(hook: Hook, event: events.Event, services: Services) -> dict[str, Any]:
     common = {
         "session_id": services.session_id,
-        "transcript_path": services.journal_path,
+        "transcript_path": str(services.conversation.journal.path),
         "cwd": str(services.settings.cwd),
-        "parent_session_id": services.parent_session_id,
+        "parent_session_id": services.parent and services.parent.session_id,
         "hook_event_name": hook.event,
     }
     if not isinstance(event, events.ToolEvent):

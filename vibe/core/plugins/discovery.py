@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec.structs import replace
@@ -21,6 +21,8 @@ from vibe.protocol.errors import VibeError
 
 Report = Callable[[str], None]
 _GATES = ("PreToolUse", "pre_tool", "before_tool")
+# A plugin is checked once for each reading of the settings, though its hooks and its agents load apart.
+_CHECKED: WeakKeyDictionary[Settings, dict[Path, str]] = WeakKeyDictionary()
 
 
 def state_of(folder: Path, settings: Settings) -> Path:
@@ -45,12 +47,13 @@ def open_plugin(folder: Path, settings: Settings, choices: dict[str, Choices]) -
 
 
 def open_plugins(folders: list[Path], settings: Settings, report: Report) -> list[Plugin]:
-    """Those that are enabled. The first of a name wins."""
+    """Those that are enabled. The first of a name wins. A project's is pinned by the project's trust."""
+    choices, fault = {}, ""
     try:
         choices = read_choices(settings)
     except VibeError as error:
-        choices = {}
-        report(error.message)
+        fault = f"Your plugins are held, as some may be disabled in {error.message}"
+    checked = _CHECKED.setdefault(settings, {})
     plugins: dict[str, Plugin] = {}
     for folder in folders:
         try:
@@ -59,15 +62,18 @@ def open_plugins(folders: list[Path], settings: Settings, report: Report) -> lis
                 report(f"The plugin in {folder} is skipped: {plugins[plugin.name].folder} has the same name.")
             elif plugin.choices.enabled:
                 plugins[plugin.name] = plugin
+                if plugin.from_user and folder not in checked:
+                    checked[folder] = fault or _why_held(plugin)
+                plugin.held = checked.get(folder, "")
         except VibeError as error:
             report(f"A plugin is not loaded: {error.message}")
     return list(plugins.values())
 
 
-def why_held(plugin: Plugin) -> str:
-    """Empty if the plugin is as it was pinned. A project's is pinned by the project's trust."""
+def _why_held(plugin: Plugin) -> str:
+    """Empty if the plugin is as it was pinned."""
     try:
-        changed = plugin.from_user and changed_files(plugin.root, plugin.state)
+        changed = changed_files(plugin.root, plugin.state)
     except (VibeError, OSError) as error:
         return f"The plugin {plugin.name} cannot be checked against its pin: {VibeError.of(error).message}"
     review = f"Review it with `vibe plugin update {plugin.name}`."
@@ -78,9 +84,9 @@ def load_plugins(folders: list[Path], settings: Settings, report: Report) -> tup
     """The plugins that load, and the gates of those that are held: each asks, until its plugin is approved again."""
     plugins, gates = [], []
     for plugin in open_plugins(folders, settings, report):
-        if why := why_held(plugin):
-            report(why)
-            gates += [replace(hook, unavailable=why) for hook in plugin.hooks() if hook.event in _GATES]
+        if plugin.held:
+            report(plugin.held)
+            gates += [replace(hook, unavailable=plugin.held) for hook in plugin.hooks() if hook.event in _GATES]
         else:
             plugins.append(plugin)
     return plugins, gates
@@ -99,7 +105,7 @@ def file_hooks(files: list[Path], settings: Settings, report: Report) -> list[Ho
                     report(f"{path}: hook {hook.name!r} is skipped: an earlier hook has the same name.")
             continue
         try:
-            table: Any = (read_json(path) or {}).get("hooks", {})
+            table = (read_json(path) or {}).get("hooks", {})
             unnamed += claude_dialect.load(table, str(path), origin, report)
         except VibeError as error:
             report(f"No hook was loaded from {error.message}")

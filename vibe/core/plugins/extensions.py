@@ -36,10 +36,9 @@ def plugin_profiles(settings: Settings) -> list[Profile]:
     """The plugins' subagents, as `load_settings` takes them."""
     if not (folders := plugin_folders(settings)):
         return []
-    from vibe.core.plugins.discovery import open_plugins, why_held
+    from vibe.core.plugins.discovery import load_plugins
 
-    offered = ((plugin, plugin.profiles()) for plugin in open_plugins(folders, settings, lambda _: None))
-    return [profile for plugin, profiles in offered if profiles and not why_held(plugin) for profile in profiles]
+    return [profile for plugin in load_plugins(folders, settings, lambda _: None)[0] for profile in plugin.profiles()]
 
 
 class Hooks:
@@ -130,7 +129,7 @@ class Extensions:
         ]
         files, folders = list(filter(os.path.isfile, dict.fromkeys(places))), plugin_folders(settings)
         if not files and not folders:
-            self.hooks.bind([])
+            self.hooks.bind(self._hooks_of_skills([]))
             return []
         from vibe.core.plugins.discovery import file_hooks, is_translator, load_plugins
 
@@ -143,12 +142,18 @@ class Extensions:
                 self._report(f"The hook {hook.name!r} is skipped: the plugin {plugin.name} runs its own hooks here.")
             hooks += own
             self.mcp_servers += plugin.mcp_servers() if settings.config.enable_mcp else []
-        self.hooks.bind(hooks + held)
+        self.hooks.bind(hooks + held + self._hooks_of_skills(plugins))
         self._share(plugin.root for plugin in plugins)
         self.services.workspace.protect(folders)
         if programs := list(filter(None, (plugin.path("bin") for plugin in plugins))):
             self.services.sandbox.export({}, programs)
         return plugins
+
+    def _hooks_of_skills(self, plugins: list[Plugin]) -> list[Hook]:
+        """A used skill's hooks outlast a reload and hold in subagents, for as long as its plugin loads."""
+        loaded = ["", *(plugin.name for plugin in plugins)]
+        used = (self.services.parent or self.services).skill_hooks.values()
+        return [hook for hooks in used for hook in hooks if hook.origin.plugin in loaded]
 
     def _load_skills(self, plugins: list[Plugin]) -> None:
         settings = self.services.settings
@@ -189,4 +194,4 @@ class Extensions:
     def _report(self, issue: str) -> None:
         self.issues.append(issue)
         if not self._loading:
-            self.services.notify(Notice("warning", issue, {"kind": "warning"}))
+            self.services.conversation.notify(Notice("warning", issue, {"kind": "warning"}))

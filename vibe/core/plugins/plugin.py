@@ -60,6 +60,8 @@ class Plugin(Package):
         super().__init__(folder, name)
         self.folder, self.state, self.from_user = folder, state, choices is not None
         self._settings = settings
+        # Why nothing of it may run.
+        self.held = ""
         self.choices = (choices or {}).get(self.name, Choices())
         places = {"PLUGIN_ROOT": str(self.root), "PLUGIN_DATA": str(state / "data")}
         places |= {f"CLAUDE_{name}": path for name, path in places.items()} | {"CLAUDE_PROJECT_DIR": str(settings.cwd)}
@@ -162,15 +164,15 @@ class Plugin(Package):
             "name": f"plugin_{self.name}_{name}",
             "origin": "user" if self.from_user else "project",
         }
-        if server.type == "sse" or bool(server.url) == bool(server.command):
-            raise ValueError("it needs either a `command`, or a `url` that speaks streamable HTTP.")
+        if bool(server.url) == bool(server.command):
+            raise ValueError("it needs either a `command` or a `url`.")
         if server.url:
             url = expanded(server.url)
             if not re.match(r"\$|https://|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", url):
                 raise ValueError("its `url` must use HTTPS, or be on this machine.")
             headers = {key: filled for key, text in server.headers.items() if (filled := expanded(text))}
             auth = {"type": "static", "headers": headers} if headers else {"type": "oauth"}
-            return table | {"transport": "streamable-http", "url": url, "auth": auth}
+            return table | {"transport": "sse" if server.type == "sse" else "streamable-http", "url": url, "auth": auth}
         command, cwd = expanded(server.command), server.cwd or ("." if portable else None)
         wider = replace(grants, read=[*grants.read, str(self.root)], write=[*grants.write, str(self.origin.data)])
         return table | {

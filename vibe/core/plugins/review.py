@@ -59,6 +59,8 @@ def _skill_runs(skill: Skill, issues: list[str]) -> Iterator[str]:
         yield f"/{skill.name}: {inline['line'] or inline['block']}"
     if document.word("context") == "fork":
         issues.append(f"/{skill.name} runs in the conversation itself: `context: fork` is not supported.")
+    if ignored := [key for key in ("disallowed-tools", "model", "paths") if key in document]:
+        issues.append(f"/{skill.name}: its {' and '.join(f'`{key}`' for key in ignored)} will be ignored.")
     try:
         table = document.value("hooks") if "hooks" in document else {}
         for hook in claude_dialect.load(table, f"/{skill.name}", skill.file.origin, issues.append):
