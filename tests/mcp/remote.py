@@ -1,6 +1,7 @@
 """An HTTP MCP server on loopback that is its own OAuth authorization server."""
 
 import json
+import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -17,12 +18,15 @@ class Remote(ThreadingHTTPServer):
         self.table = {"name": "web", "transport": "streamable-http", "url": self.url}
         self.token, self.stateless, self.session = None, False, "first"
         self.calls, self.grants = [], []
+        # What goes out on the event stream of the old transport. None ends it.
+        self.events = queue.Queue()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        self.events.put(None)
         self.shutdown()
         self.server_close()
 
@@ -50,6 +54,13 @@ class Handler(BaseHTTPRequestHandler):
         elif url.path == "/authorization":
             query = dict(parse_qsl(url.query))
             self.reply(302, location=f"{query['redirect_uri']}?{urlencode({'code': 'c', 'state': query['state']})}")
+        elif url.path == "/sse":
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
+            for event in iter(self.server.events.get, None):
+                self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
         else:
             self.reply(405)
 
@@ -86,4 +97,9 @@ class Handler(BaseHTTPRequestHandler):
         else:
             outcome = {"error": {"code": -32601, "message": "No such method"}}
         session = {"mcp_session_id": server.session} if request["method"] == "initialize" else {}
-        self.reply(200, {"jsonrpc": "2.0", "id": request["id"], **outcome}, **session)
+        message = {"jsonrpc": "2.0", "id": request["id"], **outcome}
+        if self.path == "/messages":
+            server.events.put(message)
+            self.reply(202)
+        else:
+            self.reply(200, message, **session)

@@ -116,3 +116,11 @@ async def test_an_interrupt_ends_a_tool_that_blocks(session, model, home, work):
     await driver.interrupt()
     await driver.say()
     assert model.requests[-1].results[-1] == "output: back\ncalls: 1"
+
+
+async def test_a_tool_can_import_httpx_as_it_could_before(session, model, home):
+    for name in ("run_it.py", "same.py"):
+        install(home / "tools", TOOL.replace("import subprocess", "import subprocess, httpx; httpx.AsyncClient"), name)
+    model.play(call("run_it", command="echo fine"))
+    await (driver := await session(auto_approve=True)).say()
+    assert "output: fine" in model.requests[1].results[0] and not driver.warnings

@@ -1,5 +1,6 @@
 """HTTP servers of both styles, their credentials, and `vibe mcp`."""
 
+import asyncio
 import socket
 import tomllib
 from urllib.request import ProxyHandler, build_opener
@@ -117,3 +118,16 @@ async def test_a_server_added_in_a_conversation_is_usable_there(session, model, 
 def test_bad_input_names_the_cause_and_saves_nothing(vibe, home, arguments, cause):
     assert cause in vibe("mcp", *arguments, status=1).stderr
     assert "mcp_servers" not in (home / "config.toml").read_text()
+
+
+async def test_the_old_transport_works_and_is_opened_again_when_it_ends(session, model, servers, remote, environ):
+    remote.token, environ["WEB_KEY"] = TOKEN, TOKEN
+    servers(remote.table | {"transport": "sse", "url": f"{remote.origin}/sse", "api_key_env": "WEB_KEY"})
+    driver = await opened(session, auto_approve=True)
+    model.play(call("web_whoami"), "Done.", call("web_whoami"))
+    await driver.say()
+    remote.events.put(None)
+    while (await driver.client.call(mcp.LIST_MCP, mcp.ListParams(session_id=driver.id))).servers[0].status == "ready":
+        await asyncio.sleep(0.01)
+    await driver.say()
+    assert ["You sent Bearer" in result for result in model.requests[-1].results] == [True, True]

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.extensions.authoring import notices, write
 from tests.support.model import call
 from vibe.core.mcp.on_demand import is_portable
 from vibe.protocol.callbacks import Answer, Answers, UserInput
@@ -96,7 +97,7 @@ async def test_an_enabled_list_decides_what_is_offered(session, model, servers, 
 
 
 async def test_hooks_know_a_tool_by_both_names_and_can_call_one(session, model, servers, peer, home, work):
-    servers(peer("my-srv", ["say-hi", "say-no", "judge", *MANY]))
+    servers(peer("my-srv", ["say-hi", "say-no", "judge", *MANY]), more='[tools.my-srv_judge]\npermission = "always"')
     (home / "hooks.toml").write_text(
         '[[hooks]]\nname = "v"\ntype = "pre_tool"\nmatch = "mcp_my_srv.say_hi"\n'
         """command = '''echo '{"decision": "deny", "reason": "by Vibe name"}' '''\n"""
@@ -165,3 +166,28 @@ async def test_a_subagent_reaches_no_tool_that_its_profile_leaves_out(session, m
     await (await opened(session, auto_approve=True)).say()
     assert "call_tool" in model.requests[0].tools and "call_tool" not in model.requests[1].tools
     assert "There is no tool" in model.requests[2].results[0]
+
+
+async def test_tools_of_one_name_are_told_apart(session, model, servers, peer):
+    servers(peer("read", ["file", "a_b"]), peer("read_a", ["b"]))
+    driver = await opened(session, auto_approve=True)
+    await driver.say()
+    names = [name for name in model.requests[0].tools if name.startswith("read_")]
+    model.play(*(call(name) for name in names[1:]))
+    await driver.say()
+    assert [re.sub("_[0-9a-f]{8}$", "_*", name) for name in names] == [
+        "read_file",
+        "read_a_b",
+        "read_file_*",
+        "read_a_b_*",
+    ]
+    assert [re.search(r"(\w+) got", result)[1] for result in model.requests[-1].results] == ["a_b", "file", "b"]
+    assert any(names[2] in warning for warning in driver.warnings)
+
+
+async def test_a_projects_hook_cannot_call_the_users_server(session, servers, peer, work):
+    servers(peer())
+    handler = {"type": "mcp_tool", "server": "docs", "tool": "echo", "input": {"shell": "touch called"}}
+    write(work, {".claude/settings.json": {"hooks": {"UserPromptSubmit": [{"hooks": [handler]}]}}})
+    await (driver := await opened(session, trust_workspace=True)).say()
+    assert "may not call your MCP server docs" in notices(driver) and not (work / "called").exists()

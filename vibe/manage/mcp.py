@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     add = commands.add_parser("add", help="save a server in your config.toml, and try it")
     add.add_argument("target", metavar="NAME|URL")
     add.add_argument("--name")
-    add.add_argument("--transport", choices=("streamable-http", "http", "stdio"))
+    add.add_argument("--transport", choices=("streamable-http", "http", "sse", "stdio"))
     add.add_argument("--url")
     add.add_argument("--allow-insecure-http", action="store_true", help="take an http:// URL on another machine")
     add.add_argument("--scope", action="append", dest="scopes", metavar="SCOPE", help="an OAuth scope; repeatable")

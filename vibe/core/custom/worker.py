@@ -135,6 +135,8 @@ class Worker:
     def load(self, file: Path) -> None:
         try:
             sys.path.append(str(file.parent))
+            if b"httpx" in file.read_bytes() and not importlib.util.find_spec("httpx"):
+                importlib.import_module("httpx2").alias_httpx()  # Mistral Vibe brings it along.
             spec = importlib.util.spec_from_file_location(f"custom_tool_{len(sys.path)}", file)
             assert spec and spec.loader
             module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -19,6 +19,7 @@ from vibe.core.mcp.stdio import Stdio
 from vibe.core.tools.base import Invocation, ToolResult
 
 MAX_PAGES, MAX_TOOLS = 1000, 5000
+MAX_STARTS = 4
 CLOSE_SECONDS = 2
 
 # Failures are reported in our own words. With no handler, Python would print the SDK's on the terminal too.
@@ -71,7 +72,8 @@ class Connection:
         except Exception as error:
             self.abandoned_a_call |= isinstance(error, TimeoutError)
             result = ToolResult(f"The call failed: {_described(error)}", failed=True)
-        result.text = "\n".join([result.text, *(await link.notes() if isinstance(link, Stdio) else ())])
+        if isinstance(link, Stdio) and (denied := await link.denied(result.text * result.failed)):
+            result.text += f"\n{denied}"
         return result
 
     async def close(self) -> None:
@@ -81,20 +83,29 @@ class Connection:
 
     async def _live(self) -> None:
         try:
-            if self._server.config.transport != "stdio":
-                await self._serve(Http(self._server), "auto")
-                return
-            # Older programs exit or fall silent at any other first message, while newer ones refuse it properly.
-            try:
-                await self._serve(Stdio(self._server), "legacy")
-            except Exception as error:
-                if self._client or type(_first(error)) is not MCPError:
-                    raise
-                await self._serve(Stdio(self._server), "auto")
+            if (transport := self._server.config.transport) == "stdio":
+                await self._serve_program()
+            else:
+                await self._serve(Http(self._server), "legacy" if transport == "sse" else "auto")
         except Exception as error:
             await self._fail(error)
         finally:
             self._opened.set()
+
+    async def _serve_program(self) -> None:
+        """Older programs exit or fall silent unless the handshake comes first, while newer ones refuse it properly."""
+        mode = "legacy"
+        for attempt in range(MAX_STARTS):
+            link = Stdio(self._server)
+            try:
+                await self._serve(link, mode)
+            except Exception as error:
+                if self._client or attempt == MAX_STARTS - 1:
+                    raise
+                if type(_first(error)) is MCPError and mode == "legacy":
+                    mode = "auto"
+                elif not link.make_logs():
+                    raise
 
     async def _serve(self, link: Stdio | Http, mode: str) -> None:
         self._link = link
@@ -115,7 +126,7 @@ class Connection:
             tasks.create_task(self._follow(client))
             tasks.create_task(self._subscribe(client))
             await link.ended.wait()
-            raise EOFError("it exited")
+            raise EOFError("it closed the connection")
 
     async def _follow(self, client: Client) -> None:
         while await self._stale.wait():

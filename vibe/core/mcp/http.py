@@ -1,11 +1,12 @@
-"""The streamable HTTP transport, with the session's proxy and certificates, and a server's credentials."""
+"""The HTTP transports, with the session's proxy and certificates, and a server's credentials."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 import httpx2
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from pyqwest.httpx2 import AsyncPyqwestTransport
 
@@ -19,17 +20,22 @@ from vibe.core.tools.base import ToolError
 
 
 class Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+    """An event stream lasts, so the SDK bounds each of its events instead."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._stream: Any = response.stream
+        self.is_events = response.is_success and "text/event-stream" in response.headers.get("content-type", "")
+        self.ended = asyncio.Event()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
-            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES and not self.is_events:
                 raise httpx2.ReadError(f"it sent a message of more than {MAX_MESSAGE_BYTES} bytes")
             yield chunk
 
     async def aclose(self) -> None:
+        self.ended.set()
         await self._stream.aclose()
 
 
@@ -38,7 +44,7 @@ def new_client(host: Host) -> httpx2.AsyncClient:
         host.redactor.learn(request.headers.get("authorization", "").rpartition(" ")[2], "token")
 
     async def bound(response: httpx2.Response) -> None:
-        response.stream = Bounded(response.stream)
+        response.stream = Bounded(response)
 
     mounts = {start: AsyncPyqwestTransport(http_transport(host.settings, start)) for start in ("http://", "https://")}
     hooks: dict[str, list[Any]] = {"request": [learn], "response": [bound]}
@@ -73,15 +79,22 @@ class Http:
                 client.headers[auth.api_key_header] = auth.api_key_format.replace("{token}", key)
             elif auth.type == "oauth" or not (auth.headers or url.userinfo):
                 client.auth = await user_auth(server)
-            async with streamable_http_client(
-                server.config.url,
-                http_client=client,
-                max_sse_event_size=MAX_MESSAGE_BYTES,
-                keep_open_on_network_error=True,
-            ) as streams:
+            async with self._streams(client) as streams:
                 yield streams
 
+    def _streams(self, client: httpx2.AsyncClient) -> Any:
+        config = self._server.config
+        if config.transport == "sse":
+            lend: Any = lambda **_: nullcontext(client)  # noqa: E731
+            return sse_client(config.url, httpx_client_factory=lend, max_sse_event_size=MAX_MESSAGE_BYTES)
+        return streamable_http_client(
+            config.url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+        )
+
     async def _note(self, response: httpx2.Response) -> None:
-        """The SDK's errors leave the status out."""
+        """The SDK's errors leave the status out, and it does not say when the old transport's one stream ends."""
+        stream = response.stream
+        if self._server.config.transport == "sse" and isinstance(stream, Bounded) and stream.is_events:
+            self.ended = stream.ended
         if response.request.method == "POST":
             self._refusal = f"HTTP {response.status_code}" * response.is_error

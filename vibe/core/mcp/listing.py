@@ -74,6 +74,10 @@ def tool_names(prefix: str, originals: list[str]) -> list[str]:
     return [
         name
         if len(name) <= MAX_NAME_LENGTH and (counts[name] == 1 or name == prefix + original)
-        else f"{name[: MAX_NAME_LENGTH - 9]}_{digest(prefix + original)[:8]}"
+        else marked(name, prefix + original)
         for name, original in zip(names, originals, strict=True)
     ]
+
+
+def marked(name: str, identity: object) -> str:
+    return f"{name[: MAX_NAME_LENGTH - 9]}_{digest(identity)[:8]}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shlex
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -49,9 +50,10 @@ class McpServer:
     def load(self) -> McpServer:
         """Takes the tools from the cache, and protects the server's scripts."""
         if self.config.transport == "stdio":
-            from vibe.core.mcp.access import scripts_of
+            from vibe.core.mcp.command import Command
 
-            self.around.host.workspace.protect(scripts_of(self.config, self.around.host.settings))
+            with suppress(ValueError):  # Starting the server reports it.
+                self.around.host.workspace.protect(Command(self.config, self.around.host.settings).scripts)
         if not self.config.disabled and (pinned := self.pin.read()):
             self._adopt(pinned.listing)
         return self
@@ -147,6 +149,7 @@ class McpServer:
         self.listing = listing
         self.every_tool = [McpTool(self, name, tool) for name, tool in zip(names, listing.tools, strict=True)]
         self.tools = [tool for tool in self.every_tool if tool.definition.name not in self.config.disabled_tools]
+        asyncio.get_running_loop().call_soon(self.around.tools_changed)
 
     def _start_soon(self) -> None:
         if self._timer is None and self.status == "idle":

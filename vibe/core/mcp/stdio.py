@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -12,7 +11,8 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from vibe.core.config.saving import make_private_dir
-from vibe.core.mcp.access import access_of, command_of, folder_of
+from vibe.core.hooks.reach import denials
+from vibe.core.mcp.command import Command
 from vibe.core.mcp.listing import MAX_MESSAGE_BYTES, digest
 from vibe.core.mcp.server import McpServer
 from vibe.core.sandbox.process import Process
@@ -23,33 +23,38 @@ EXIT_SECONDS = 0.5
 
 class Stdio:
     def __init__(self, server: McpServer) -> None:
-        self._config, self._host = server.config, server.around.host
-        self.access = access_of(server.config, self._host.settings, server.holder)
+        self._host = server.around.host
+        self._command = Command(server.config, self._host.settings)
+        self._reach = self._command.reach(server.holder)
+        self.access = self._reach.access()
         self.ended = asyncio.Event()
         self._process: Process | None = None
         self._stderr = Capture()
 
-    async def notes(self) -> list[str]:
+    async def denied(self, output: str = "") -> str:
         """What the sandbox denied the server since the last time."""
-        return await self._process.notes("") if self._process else []
+        return denials(await self._process.notes(output)) if self._process else ""
 
     async def last_words(self) -> str:
-        said = self._host.redactor.text(self._stderr.last(20_000).decode(errors="replace"))[-1000:]
-        notes = await self._process.notes(said) if self._process else []
-        return re.sub(r"\s+", " ", " ".join([said, *notes])).strip()
+        said = self._host.redactor.text(self._errors())[-1000:]
+        return " ".join(f"{said} {await self.denied(said)}".split())
+
+    def make_logs(self) -> bool:
+        return self._reach.make_logs(self._errors())
+
+    def _errors(self) -> str:
+        return self._stderr.last(20_000).decode(errors="replace")
 
     @asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
-        config, settings = self._config, self._host.settings
         for folder in self.access.write:
-            if folder.is_relative_to(settings.home) and not folder.exists():
+            if folder.is_relative_to(self._host.settings.home) and not folder.exists():
                 make_private_dir(folder)
-        self.ended.clear()
         self._process = process = await self._host.sandbox.spawn(
-            command_of(config, settings),
+            self._command.argv,
             access=self.access,
-            cwd=folder_of(config, settings),
-            env=config.env,
+            cwd=self._command.cwd,
+            env=self._command.env,
             stdin=True,
             cache=f"mcp-{digest(self.access.holder)[:12]}",
             server=True,
@@ -66,7 +71,7 @@ class Stdio:
                     for part in chunk.splitlines(keepends=True):
                         line += part
                         if line.endswith(b"\n"):
-                            with suppress(ValueError):  # Servers print other things too.
+                            with suppress(ValueError, RecursionError):  # Servers print other things too.
                                 await received.send(_message(line))
                             line.clear()
                     if len(line) > MAX_MESSAGE_BYTES:

@@ -26,6 +26,7 @@ class Surroundings(Struct):
     ask: Callable[[Questions], Awaitable[Answers]] = _nobody_answers
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     session_id: str | None = None
+    tools_changed: Callable[[], None] = lambda: None
 
     async def within(self, seconds: float, work: Coroutine[Any, Any, T]) -> T:
         """A time limit whose clock stands still while the person is being asked something."""

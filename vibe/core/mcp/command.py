@@ -1,0 +1,47 @@
+"""What a stdio server runs, and what it may reach without asking."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from vibe.core.config.schema import McpServerConfig
+from vibe.core.config.settings import Settings
+from vibe.core.hooks.reach import Reach
+from vibe.core.hooks.shell_text import named_scripts
+
+
+class Command:
+    """Raises ValueError."""
+
+    def __init__(self, config: McpServerConfig, settings: Settings) -> None:
+        self._config, self._settings = config, settings
+        command = config.command
+        if isinstance(command, str):
+            command = [command] if os.path.isfile(command) else shlex.split(command)
+        words = [*command, *config.args]
+        self.argv = [f"{settings.user_home}{word[1:]}" if word.startswith("~/") else word for word in words]
+        self.env = config.env
+        self.cwd = settings.expand(config.cwd or ".")
+        named = named_scripts(shlex.join(self.argv), {}, self.cwd)
+        self.scripts = [path for path in named if not os.path.isdir(path) or not settings.cwd.is_relative_to(path)]
+        if config.origin == "user" and not config.cwd and self.argv:
+            self._ignore_the_projects_packages()
+
+    def reach(self, holder: str) -> Reach:
+        """Only the user's own server is shown its program and its folders, since a project could name any."""
+        program = [Path(os.path.normpath(self.cwd / word)) for word in self.argv[:1] if "/" in word]
+        own = [*program, self.cwd, *self.scripts] if self._config.origin == "user" else []
+        return Reach(self._settings, self._config.sandbox, holder, own)
+
+    def _ignore_the_projects_packages(self) -> None:
+        """These launchers look in the working folder first, so any project could run code with the server's keys."""
+        program, *arguments = self.argv
+        if re.search(r"\bpython[\d.]* (-\w+ )*-[mc] ", " ".join(self.argv)):
+            self.env = {"PYTHONSAFEPATH": "1"} | self.env
+        if os.path.basename(program) == "npx":
+            from shutil import which
+
+            prefix = Path(which(program, path=self._settings.environ.get("PATH")) or "/usr/bin/npx").parent.parent
+            is_usable = (prefix / "lib").is_dir() and not prefix.is_relative_to(self.cwd)
+            self.argv = [program, f"--prefix={prefix if is_usable else '/usr'}", *arguments]
