@@ -76,7 +76,13 @@ def build_parser(width: int | None = None) -> Parser:
     add("-c", "--continue", dest="continue_", action="store_true", help="go on with this folder's latest conversation")
     add("--resume", nargs="?", const="", metavar="ID", help="pick a conversation, or name one by the start of its id")
     add("--workdir", metavar="DIR", help="work in this folder")
-    add("--worktree", nargs="?", const="", metavar="NAME", help="work in a git worktree of its own")
+    add(
+        "--worktree",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="work in a git worktree of its own, trusted for this run",
+    )
     add("--local", nargs="?", const="", metavar="MODEL", help="run a GGUF file or hub model with llama.cpp")
     add("--setup", action="store_true", help="choose a provider and store its key")
     for ignored in ("--check-upgrade", "--legacy-harness"):
@@ -165,6 +171,7 @@ def parse_arguments(argv: list[str]) -> Launch:
     except FileNotFoundError:
         raise VibeError("invalid_params", "The current folder no longer exists") from None
     prompt = flags.prompt or flags.first
+    flags.trust |= flags.worktree is not None
     return Launch(
         agent_config(flags, cwd, headless=headless, worktree=flags.worktree),
         prompt=prompt and os.fsencode(prompt).decode(errors="replace"),

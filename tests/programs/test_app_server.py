@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from tests.support.command import wait_until
-from tests.support.model import Answer, bash, call
+from tests.support.model import Answer, HttpError, bash, call
 from tests.support.rpc import Rpc
 
 ROOT = Path(__file__).parents[2]
@@ -239,3 +239,54 @@ def test_no_framing_or_parameters_crash_or_hang_it(app, schema, work):
 def test_the_reference_page_is_current():
     printed = subprocess.check_output([sys.executable, ROOT / "scripts/protocol_reference.py"], text=True)
     assert printed == (ROOT / "docs/protocol-reference.md").read_text(), "run scripts/protocol_reference.py"
+
+
+def has(found, keys):
+    assert set(keys.split()) <= set(found), set(keys.split()) - set(found)
+    return found
+
+
+def test_a_client_written_for_mistral_vibe_finds_every_field(app, model, work, configure):
+    configure(top="no_such_key = 1")
+    model.play(bash("echo hi"), "Done.", HttpError(429, headers={"Retry-After": "30"}))
+    program = {"name": "test", "version": "1", "title": "Test", "entrypoint": "cli", "terminalEmulator": None}
+    app.call("initialize", clientInfo=program, capabilities={"callbackKinds": ["connector_auth"], "sessionSpawn": True})
+    app.send(method="initialized", params={})
+    config = dict.fromkeys(["cwd", "agent", "enabledTools", "maxTurns", "maxPrice", "maxSessionTokens"])
+    config |= {"instructions": "", "mcpServers": [], "worktree": {"kind": "existing", "cwd": str(work)}}
+    first = {"message": [{"type": "resource", "resource": {"kind": "text", "uri": "a:b", "text": "hello"}}]}
+    options = {"historyLimit": 5, "title": "T", "model": None, "reasoningEffort": None, "idempotencyKey": "k"}
+    state = app.call("session/start", agentConfig=config, firstTurn=first, **options)["state"]
+    app.id = state["session"]["id"]
+    assert app.finish(state["turns"][0]["id"]) == "completed"
+    assert "no_such_key" in app.sent("warning")[0]["warning"]["message"]
+    turn = app.begin()
+    app.until(lambda seen: seen.get("method") == "turn/retrying")
+
+    read = has(app.call("session/read", sessionId=app.id, turns={"limit": 1}), "lastEventId leaseHolder")
+    state = has(read["state"], "format historyBeforeCursor activeCallbacks childSessions backgroundProcesses")
+    assert [one["id"] for one in state["turns"]] == [turn] == [state["retrying"]["turnId"]]
+    has(state["session"], "tokenUsage contextUsage bumpedAt pinnedAt archivedAt isUnseen worktree harness loops")
+    (effect,) = (entry for entry in state["history"] if entry["type"] == "effect")
+    has(effect["detail"]["display"], "summary content suffix verb message settledVerb settledMessage statusText")
+    has(effect["state"], "output outputText durationMs decision approvalType approvalSource")
+    has(effect["state"]["output"], "stdout stderr output truncated")
+    assert has(effect["state"]["display"], "verb message warnings approvalNote suffix")["success"] is True
+    changed = app.call("session/agent/update", sessionId=app.id, agentName="plan")
+    has(changed["runtime"], "config activeAgent agents skills tools stats issues hooksCount connectors mcp")
+    assert changed["status"] == "applied"
+
+
+@pytest.mark.parametrize(
+    ("choice", "name"),
+    [
+        ({"kind": "create", "branch": "fix", "name": "fix"}, "fix"),
+        ({"kind": "auto", "prompt": "Add tests"}, "add-tests"),
+    ],
+)
+def test_a_worktree_is_asked_for_as_an_object(app, work, environ, choice, name):
+    commit = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"
+    subprocess.run(commit, shell=True, cwd=work, env=environ, check=True)
+    app.greet()
+    cwd = app.call("session/start", agentConfig={"worktree": choice})["state"]["session"]["cwd"]
+    assert Path(cwd).name.startswith(name) and Path(cwd, ".git").is_file()

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 from vibe.app_server.server import Server
-from vibe.protocol.events import Event, NumberedEvent
+from vibe.protocol.events import EntryAdded, Event, NumberedEvent, Retrying, TurnCompleted
 from vibe.protocol.peer import notification
 from vibe.protocol.wire import now_ms
 
@@ -18,10 +18,13 @@ class Feed:
         # The notifications that end with `last_id`, as they were sent.
         self.recent: deque[bytes] = deque()
         self.observers: list[Callable[[Event], None]] = []
+        self.retrying: Retrying | None = None
         self._kept_bytes = 0
 
     def emit(self, event: Event) -> None:
         event.session_id = self._session_id
+        if isinstance(event, Retrying | EntryAdded | TurnCompleted):
+            self.retrying = event if isinstance(event, Retrying) else None
         for observer in self.observers:
             observer(event)
         if isinstance(event, NumberedEvent):

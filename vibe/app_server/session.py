@@ -32,6 +32,7 @@ from vibe.core.scrub import scrubbed
 from vibe.core.toolbox import ToolSource
 from vibe.core.undo.recorder import Undo
 from vibe.core.workspace.workspace import Workspace
+from vibe.protocol.effects import Failure
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import RuntimeUpdated, SessionUpdated, Warned
 from vibe.protocol.objects import SessionInfo, Status
@@ -140,7 +141,7 @@ class Session:
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self.feed.emit(Warned(scrubbed(message, self.redactor.text)))
+            self.feed.emit(Warned(Failure(scrubbed(message, self.redactor.text), "warning")))
 
     def log_failure(self, error: Exception) -> None:
         import traceback

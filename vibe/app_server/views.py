@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from vibe.app_server.outside import servers_of
 from vibe.app_server.store import SUBAGENTS, Store
 from vibe.core.config.profiles import Profile
 from vibe.core.conversation import Conversation
 from vibe.protocol.entries import Entry
 from vibe.protocol.errors import VibeError
-from vibe.protocol.methods.session import HistoryPage, Opened, Page
-from vibe.protocol.objects import ModelInfo, Named, ProfileInfo, Runtime, SessionLog, State, TurnQueue
+from vibe.protocol.methods.session import Opened, Page
+from vibe.protocol.objects import ModelInfo, Named, ProfileInfo, Retry, Runtime, SessionLog, State, Turn, TurnQueue
 
 if TYPE_CHECKING:
     from vibe.app_server.session import Session
 
+T = TypeVar("T", bound=Entry | Turn)
+
 LISTED_TURNS = 200
 
 
-def page_of(entries: list[Entry], page: Page) -> HistoryPage:
-    """A cursor is the id of the entry next to the page."""
+def page_of(entries: list[T], page: Page) -> tuple[list[T], str | None, str | None]:
+    """The items, and the next and the previous cursor. A cursor is the id of the item beside the page."""
     backward = page.direction == "backward"
     edge = len(entries) if backward else -1
     if page.cursor is not None:
@@ -30,25 +33,27 @@ def page_of(entries: list[Entry], page: Page) -> HistoryPage:
     items = entries[start:end]
     older = items[0].id if items and start else None
     newer = items[-1].id if items and end < len(entries) else None
-    return HistoryPage(items, *((older, newer) if backward else (newer, older)))
+    return (items, older, newer) if backward else (items, newer, older)
 
 
 def view_of(conversation: Conversation, page: Page, session: Session | None = None) -> Opened:
     is_in_memory = page.direction == "backward" and page.cursor is None and page.limit < len(conversation.entries)
-    history = page_of(conversation.entries if is_in_memory else conversation.history(), page)
+    history, onward, back = page_of(conversation.entries if is_in_memory else conversation.history(), page)
     saved = Store(conversation.journal.folder / SUBAGENTS).sessions()
     children = {child.id: child for child in reversed(saved)} | (session.children if session else {})
     state = State(
         event_id=session.feed.last_id if session else 0,
         session=conversation.info,
-        history=history.items,
-        history_before_cursor=history.next_cursor if page.direction == "backward" else history.previous_cursor,
+        history=history,
+        history_before_cursor=onward if page.direction == "backward" else back,
         turns=list(conversation.turns.values())[-LISTED_TURNS:],
         active_callbacks=list(session.questions.open.values()) if session else [],
         child_sessions=list(children.values()),
         turn_queue=session.turns.queue if session else TurnQueue(),
         is_quiescent=not (session and (session.turns.active or session.agent.builtins.busy)),
     )
+    if session and (turn := session.turns.active) and (wait := session.feed.retrying):
+        state.retrying = Retry(turn.id, wait.category, wait.detail, wait.retry_at, wait.attempt)
     return Opened(state, state.event_id, log_of(conversation, session))
 
 
@@ -62,6 +67,10 @@ def opened(session: Session, history_limit: int = 200) -> Opened:
 
 async def runtime_of(session: Session) -> Runtime:
     settings, agent = session.settings, session.agent
+    sources = [
+        {"name": server.config.name, "transport": server.config.transport, "status": server.status}
+        for server in servers_of(session)
+    ]
     return Runtime(
         config=session.redactor.value(settings.public()),
         active_agent=_profile_info(settings.profile),
@@ -80,6 +89,7 @@ async def runtime_of(session: Session) -> Runtime:
         issues=[*settings.warnings, *session.extensions.issues],
         hooks_count=session.extensions.hooks.count,
         bypass_tool_permissions=settings.auto_approve,
+        mcp={"sources": sources},
     )
 
 

@@ -22,7 +22,7 @@ from vibe.core.messages import ToolSpec
 from vibe.core.scrub import scrubbed
 from vibe.protocol.callbacks import CallbackState
 from vibe.protocol.content import Text, text_of
-from vibe.protocol.effects import EffectState
+from vibe.protocol.effects import EffectState, SettledDisplay
 from vibe.protocol.entries import Callback, Effect, Entry, Message, Notice, Outcome, Reasoning
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import EntryAdded, EntryUpdated, Event
@@ -126,6 +126,8 @@ class Conversation:
         self.emit(EntryUpdated(entry.turn_id, entry_id, [operation]))
 
     def current(self, entry_id: str) -> Entry:
+        if entry_id not in self._unfinished:
+            raise VibeError("stale_turn", "The turn ended before this did")
         return self.entries[self._unfinished[entry_id] - self.shed_count]
 
     def unfinished(self) -> list[Entry]:
@@ -137,6 +139,10 @@ class Conversation:
         return entry
 
     def progress(self, entry_id: str, state: EffectState) -> Effect:
+        if state.settled and isinstance(running := self.current(entry_id), Effect):
+            line = running.detail.display
+            shown = SettledDisplay(state.status == "completed", line.settled_verb, line.message[:200])
+            state = replace(state, display=shown)
         effect = self._change(entry_id, Progressed(entry_id, scrubbed(state, self.redact), now_ms()))
         assert isinstance(effect, Effect)
         return effect
@@ -161,10 +167,7 @@ class Conversation:
         return entry
 
     def _change(self, entry_id: str, record: Record) -> Entry:
-        if entry_id not in self._unfinished:
-            raise VibeError("stale_turn", "The conversation went on without this")
-        index = self._unfinished[entry_id] - self.shed_count
-        before = self.entries[index]
+        before, index = self.current(entry_id), self._unfinished[entry_id] - self.shed_count
         self.record(record)
         self.emit(EntryUpdated(before.turn_id, entry_id, changes(before, self.entries[index])))
         return self.entries[index]

@@ -77,8 +77,8 @@ class Run:
 
     def on_event(self, event: Event) -> None:
         match event:
-            case Warned(warning):
-                self._warn(warning)
+            case Warned():
+                self._warn(event.warning)
             case Retrying():
                 self._say(f"Trying again in {max(event.retry_at - now_ms(), 0) / 1000:.0f} s: {event.detail}")
             case TurnCompleted(ended):

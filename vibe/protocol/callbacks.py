@@ -3,13 +3,13 @@
 from typing import Literal
 
 from vibe.protocol.effects import EffectDetail
-from vibe.protocol.wire import Wire
+from vibe.protocol.wire import FrozenWire, Wire
 
 Choice = Literal["approve", "approve_for_session", "approve_for_project", "approve_permanently", "deny", "cancel_turn"]
 PathScope = Literal["exact", "directory_recursive"]
 
 
-class Permission(Wire, frozen=True):
+class Permission(FrozenWire, frozen=True):
     """What a yes allows: `invocation_pattern` once, or `session_pattern` (shown as `label`) when it is kept."""
 
     scope: str

@@ -44,6 +44,24 @@ class Display(Wire):
     verb: str
     settled_verb: str
     message: str
+    status_text: str = ""
+    settled_message: None = None
+    content: None = None
+    suffix: str = ""
+
+    def __post_init__(self) -> None:
+        self.status_text = self.status_text or self.verb
+
+
+class SettledDisplay(Wire):
+    """The same line once the call has its result, with the start of its message."""
+
+    success: bool
+    verb: str
+    message: str
+    warnings: tuple[()] = ()
+    approval_note: None = None
+    suffix: str = ""
 
 
 class EffectDetail(Wire):
@@ -72,6 +90,7 @@ class EffectState(Wire, omit_defaults=True):
     decision: Literal["execute", "skip"] | None = None
     approval_type: Literal["always", "ask", "never"] | None = None
     approval_source: ApprovalSource | None = None
+    display: SettledDisplay | None = None
 
     @property
     def settled(self) -> bool:

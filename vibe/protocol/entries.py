@@ -8,7 +8,7 @@ from msgspec import field
 from vibe.protocol.callbacks import CallbackDetail, CallbackState
 from vibe.protocol.content import Block, text_of
 from vibe.protocol.effects import EffectDetail, EffectState, ToolCall
-from vibe.protocol.wire import Wire, new_id, now_ms
+from vibe.protocol.wire import FrozenWire, Wire, new_id, now_ms
 
 
 class BaseEntry(Wire, kw_only=True):
@@ -25,7 +25,7 @@ class BaseEntry(Wire, kw_only=True):
     generation_status: Literal["in_progress", "completed"] = "completed"
 
 
-class Outcome(Wire, frozen=True):
+class Outcome(FrozenWire, frozen=True):
     """A discarded entry was cut short by a fault or an interrupt. The model never sees it again."""
 
     type: Literal["committed", "discarded"]

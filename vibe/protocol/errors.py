@@ -55,8 +55,8 @@ class VibeError(Exception):
         self.data = data or {}
 
     @staticmethod
-    def named(name: str, message: str) -> "VibeError":
-        return VibeError(next((known for known in ERROR_CODES if known == name), "internal_error"), message)
+    def named(name: str, message: str, data: dict[str, Any] | None = None) -> "VibeError":
+        return VibeError(next((known for known in ERROR_CODES if known == name), "internal_error"), message, data)
 
     @staticmethod
     def of(error: Exception) -> "VibeError":

@@ -2,6 +2,9 @@
 
 from typing import ClassVar
 
+from msgspec import field
+
+from vibe.protocol.effects import Failure
 from vibe.protocol.entries import Entry
 from vibe.protocol.objects import Runtime, SessionInfo, SessionLog, State, Stats, Turn, TurnQueue
 from vibe.protocol.patch import Operation
@@ -133,7 +136,11 @@ class Warned(Event):
     """Something the person should know that is no part of the history."""
 
     method = "warning"
-    warning: str
+    told: Failure = field(name="warning")
+
+    @property
+    def warning(self) -> str:
+        return self.told.message
 
 
 EVENTS: dict[str, type[Event]] = {

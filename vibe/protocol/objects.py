@@ -7,10 +7,10 @@ from msgspec import field
 from vibe.protocol.content import Block
 from vibe.protocol.effects import Failure
 from vibe.protocol.entries import Callback, Entry
-from vibe.protocol.wire import Wire
+from vibe.protocol.wire import FrozenWire, Wire
 
 
-class Usage(Wire, frozen=True):
+class Usage(FrozenWire, frozen=True):
     """`input_tokens` includes those read from a cache and those written to one."""
 
     input_tokens: int = 0
@@ -32,7 +32,10 @@ class Status(Wire, omit_defaults=True):
 
 
 class SessionInfo(Wire):
-    """`spawn_entry_id` is set in a subagent: the call that started it. Totals leave subagents out."""
+    """`spawn_entry_id` is set in a subagent: the call that started it. Totals leave subagents out.
+
+    The fields from `bumped_at` on never change. They are there for clients that were written for Mistral Vibe.
+    """
 
     id: str
     cwd: str
@@ -53,6 +56,12 @@ class SessionInfo(Wire):
     cost: float = 0.0
     spawn_entry_id: str | None = None
     worktree: str | None = None
+    bumped_at: None = None
+    pinned_at: None = None
+    archived_at: None = None
+    is_unseen: bool = False
+    harness: None = None
+    loops: tuple[()] = ()
 
 
 Limit = Literal["turn_limit", "token_limit", "price_limit", "deadline", "repeat_limit"]
@@ -86,6 +95,22 @@ class TurnQueue(Wire):
     max_items: int = 100
 
 
+class Retry(Wire):
+    """The failed model call that the turn is waiting to try again."""
+
+    turn_id: str
+    category: str
+    detail: str
+    retry_at: int
+    retry_attempt: int
+
+
+class BackgroundProcess(Wire):
+    process_id: str
+    command: str
+    status: Literal["running", "completed", "stopped"]
+
+
 class State(Wire):
     """`history` holds the newest entries; `history_before_cursor` pages to the older ones."""
 
@@ -98,6 +123,8 @@ class State(Wire):
     child_sessions: list[SessionInfo]
     turn_queue: TurnQueue
     is_quiescent: bool
+    retrying: Retry | None = None
+    background_processes: list[BackgroundProcess] = []
     format: str = "vibe.public-session-state/v1"
 
 
@@ -133,7 +160,10 @@ class ModelInfo(Wire):
 
 
 class Runtime(Wire):
-    """`config` has every effective key, with secrets hidden. `skills` are the ones that run as `/name`."""
+    """`config` has every effective key, with secrets hidden. `skills` are the ones that run as `/name`.
+
+    `mcp.sources` has each server's `name`, `transport` and `status`. There are never any `connectors`.
+    """
 
     config: dict[str, Any]
     active_agent: ProfileInfo
@@ -149,6 +179,8 @@ class Runtime(Wire):
     issues: list[str]
     hooks_count: int
     bypass_tool_permissions: bool
+    mcp: dict[str, list[dict[str, str]]] = {}
+    connectors: dict[str, int] = field(default_factory=lambda: {"connected": 0, "total": 0})
 
 
 class SessionLog(Wire):
@@ -165,12 +197,21 @@ class ClientToolSpec(Wire):
     input_schema: dict[str, Any]
 
 
+class WorktreeChoice(Wire):
+    """`existing` works in `cwd`, `create` on `branch`, and `auto` in a new worktree that is named after `prompt`."""
+
+    kind: Literal["existing", "create", "auto"]
+    cwd: str | None = None
+    branch: str = ""
+    prompt: str | None = None
+
+
 class AgentConfig(Wire, forbid_unknown_fields=True):
     """How a session is set up: the command line's flags, as an object.
 
     `mcp_servers` holds tables in the form of config.toml's. `time_limit` is in seconds. `state_dir` marks the
     workspace as a throwaway copy: the journal and caches go in that folder, and nothing is recorded for undo.
-    An empty `worktree` asks for a new one, named after `worktree_topic`.
+    An empty worktree name asks for a new one, named after `worktree_topic`. A `WorktreeChoice` sets both.
     """
 
     cwd: str | None = None
@@ -182,7 +223,7 @@ class AgentConfig(Wire, forbid_unknown_fields=True):
     no_sandbox: bool = False
     allow_hosts: list[str] = []
     allow_env: list[str] = []
-    enabled_tools: list[str] = []
+    enabled_tools: list[str] | None = None
     disabled_tools: list[str] = []
     max_turns: int | None = None
     max_price: float | None = None
@@ -193,6 +234,14 @@ class AgentConfig(Wire, forbid_unknown_fields=True):
     mcp_servers: list[dict[str, Any]] = []
     tools: list[ClientToolSpec] = []
     instructions: str | None = None
-    worktree: str | None = None
+    worktree: str | None = field(default=None, name="worktreeName")
     worktree_topic: str = ""
+    worktree_choice: WorktreeChoice | None = field(default=None, name="worktree")
     state_dir: str | None = None
+
+    def __post_init__(self) -> None:
+        choice, self.worktree_choice = self.worktree_choice, None
+        if choice and choice.kind == "existing":
+            self.cwd = choice.cwd or self.cwd
+        elif choice:
+            self.worktree, self.worktree_topic = choice.branch, choice.prompt or ""

@@ -72,13 +72,13 @@ class Peer:
         try:
             self.send(_encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
             response = await self._awaited[request_id]
-        except UnicodeEncodeError as error:
-            raise VibeError("invalid_params", f"{error.object[:200]!r} is not UTF-8 text") from None
+        except UnicodeEncodeError as unfit:
+            raise VibeError("invalid_params", f"{unfit.object[:200]!r} is not UTF-8 text") from None
         finally:
             del self._awaited[request_id]
         if error := response.error:
             name = next((name for name, code in ERROR_CODES.items() if code == error.code), "internal_error")
-            raise VibeError(name, error.message, error.data if isinstance(error.data, dict) else None)
+            raise VibeError.named(name, error.message, error.data if isinstance(error.data, dict) else None)
         return response.result
 
     def receive(self, line: bytes) -> None:

@@ -10,6 +10,10 @@ class Wire(msgspec.Struct, rename="camel"):
     """A JSON object whose keys are camelCase."""
 
 
+class FrozenWire(msgspec.Struct, rename="camel", frozen=True):
+    """The same, for a value that is shared and never changes."""
+
+
 class Empty(Wire):
     """No fields."""
 

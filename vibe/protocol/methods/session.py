@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from vibe.protocol.content import Block
 from vibe.protocol.entries import Effect, Entry
 from vibe.protocol.methods import Method, Params, SessionParams
-from vibe.protocol.objects import AgentConfig, Runtime, SessionInfo, SessionLog, State, Status
+from vibe.protocol.objects import AgentConfig, Runtime, SessionInfo, SessionLog, State
 from vibe.protocol.wire import Empty, Wire
 
 Count = Annotated[int, Meta(ge=0)]
@@ -46,6 +46,12 @@ class Opened(Wire):
     state: State
     last_event_id: int
     session_log: SessionLog
+
+
+class Reading(Opened):
+    """No lease is ever held: opening a conversation that is open elsewhere fails with `conflict`."""
+
+    lease_holder: None = None
 
 
 class Forked(Opened):
@@ -97,7 +103,7 @@ class SessionPage(Wire):
     continue_session_id: str | None
 
 
-READ = Method("session/read", ReadParams, Opened, "Read a conversation's state, open or saved.")
+READ = Method("session/read", ReadParams, Reading, "Read a conversation's state, open or saved.")
 HISTORY = Method("session/history/list", HistoryParams, HistoryPage, "Read a page of history.")
 LIST = Method("session/list", ListParams, SessionPage, "List saved conversations, newest first.")
 
@@ -146,7 +152,7 @@ class SettingsParams(SessionParams):
 
 class Reconfigured(Wire):
     runtime: Runtime
-    status: Status
+    status: Literal["applied"] = "applied"
 
 
 class StopParams(SessionParams):
@@ -163,7 +169,7 @@ RENAME = Method("session/rename", RenameParams, Renamed, "Set the title.")
 SET_AGENT = Method("session/agent/update", AgentParams, Reconfigured, "Switch profile.")
 SET_MODEL = Method("session/settings/update", SettingsParams, Reconfigured, "Switch model or thinking level.")
 STOP = Method("session/stop", StopParams, Stopped, "End the turn and every process, and close the conversation.")
-DELETE = Method("session/delete", SessionParams, Empty, "Delete a saved conversation that is not open.")
+DELETE = Method("session/delete", SessionParams, Empty, "Delete a saved conversation, by its whole id.")
 
 
 class QueuedMessage(Params):

@@ -39,7 +39,7 @@ async def set_agent(server: Server, params: api.AgentParams) -> api.Reconfigured
     session = server.session(params.session_id)
     # Choosing a profile ends --auto-approve, or `plan` would be a name and no more.
     await session.reconfigure(agent=params.agent_name, auto_approve=False)
-    return api.Reconfigured(await runtime_of(session), session.conversation.info.status)
+    return api.Reconfigured(await runtime_of(session))
 
 
 @handles(api.SET_MODEL)
@@ -50,7 +50,7 @@ async def set_model(server: Server, params: api.SettingsParams) -> api.Reconfigu
         configured = params.model in session.settings.config.models
         options = {"model": params.model, "base_url": None if configured else session.settings.options.base_url}
     await session.reconfigure(params.thinking, **options)
-    return api.Reconfigured(await runtime_of(session), session.conversation.info.status)
+    return api.Reconfigured(await runtime_of(session))
 
 
 @handles(api.ENQUEUE)

@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec.structs import asdict
+
 from vibe.app_server.handlers import handles
 from vibe.app_server.handlers.session.opening import any_settings, find_conversation
 from vibe.app_server.saved import saved_sessions
@@ -16,15 +18,19 @@ from vibe.protocol.methods import session as api
 
 
 @handles(api.READ)
-async def read(server: Server, params: api.ReadParams) -> api.Opened:
+async def read(server: Server, params: api.ReadParams) -> api.Reading:
     conversation = find_conversation(server, params.session_id)
-    return view_of(conversation, params.history or api.Page(), server.sessions.get(conversation.info.id))
+    view = view_of(conversation, params.history or api.Page(), server.sessions.get(conversation.info.id))
+    if params.turns:
+        view.state.turns = page_of(list(conversation.turns.values()), params.turns)[0]
+    return api.Reading(**asdict(view))
 
 
 @handles(api.HISTORY)
 async def history(server: Server, params: api.HistoryParams) -> api.HistoryPage:
     entries = find_conversation(server, params.session_id).history()
-    return page_of([entry for entry in entries if params.turn_id in (None, entry.turn_id)], params.page)
+    chosen = [entry for entry in entries if params.turn_id in (None, entry.turn_id)]
+    return api.HistoryPage(*page_of(chosen, params.page))
 
 
 @handles(api.LIST)
