@@ -25,6 +25,7 @@ def test_several_run_at_once_and_their_journals_are_linked(vibe, model, tmp_path
     cats, dogs = model.requests[-1].results
     assert "Report on cats." in cats and "Report on dogs." in dogs and cats.startswith("<data")
     assert "the parent's task" not in model.requests[1].text and "task" not in model.requests[1].tool_names
+    assert "<data" not in json.dumps(entries)
     export = json.loads((tmp_path / "out/export.json").read_text())
     calls = {entry["id"] for entry in entries if entry["type"] == "effect"}
     assert {child["spawn_action_id"] for child in export["subagents"]} == calls and export["steps"] == 2
@@ -62,6 +63,15 @@ def test_a_subagent_spends_its_parents_budget(vibe, model):
     model.play(call("task", task="look"))
     model.default = lambda request: call("read_file", path=f"file{len(model.requests)}")
     assert "turn_limit" in vibe("-p", "go", "--max-turns", "4", status=3).stderr and len(model.requests) == 4
+
+
+def test_outside_text_that_a_subagent_read_counts_for_its_parent(vibe, model, home):
+    subagent(home, "reader", 'enabled_tools = ["web_fetch"]')
+    model.pages["/v1/page"] = {"some": "text"}
+    model.play(call("task", task="read", agent="reader"), call("web_fetch", url=f"{model.url}/page"))
+    vibe("-p", "go", "--yolo", "--allow-host", f"127.0.0.1:{model.server_port}")
+    (journal,) = home.glob("logs/session/safevibe/*/journal.jsonl")
+    assert '"kind":"untrusted_content"' in journal.read_text()
 
 
 async def test_an_interrupt_stops_the_subagent(session, model):

@@ -13,10 +13,10 @@ from vibe.app_server.outside import call_for_hook
 from vibe.core.agent import Agent
 from vibe.core.approval import is_approved
 from vibe.core.config.settings import Settings
-from vibe.core.context import Context
+from vibe.core.context import Context, as_data
 from vibe.core.conversation import Conversation
 from vibe.core.draft import Silent
-from vibe.core.execution import UNTRUSTED, as_data
+from vibe.core.execution import UNTRUSTED
 from vibe.core.gate import run_calls
 from vibe.core.history_search import SearchHistory
 from vibe.core.hooks.events import Notification

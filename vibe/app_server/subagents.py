@@ -10,7 +10,7 @@ from vibe.app_server.session import Session
 from vibe.app_server.store import SUBAGENTS, Store, new_info, write_summary
 from vibe.app_server.work import answer
 from vibe.core.config.settings import Settings
-from vibe.core.execution import UNTRUSTED
+from vibe.core.execution import UNTRUSTED, note_untrusted
 from vibe.core.limits import DESCRIPTIONS, LimitReached
 from vibe.core.tools.base import ToolError, ToolResult
 from vibe.protocol.content import Text
@@ -77,8 +77,8 @@ async def delegate(
         write_summary(conversation)
         report(ending)
         await dismantle(agent)
-    if UNTRUSTED in conversation.audited - session.conversation.audited:  # So that it still counts after a resume.
-        session.conversation.audit(UNTRUSTED, source=f"subagent {name}")
+    if UNTRUSTED in conversation.audited:
+        note_untrusted(session.agent, f"subagent {name}")
     response = stopped or final_answer(conversation.entries)
     output = {
         "response": response,

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from vibe.core.context import text_tokens, update_on
 from vibe.core.journal import Step
-from vibe.core.messages import Request
+from vibe.core.messages import AssistantMessage, Reply, Request
 from vibe.core.models.model import DEFAULT_WINDOW, Listener, Model
 from vibe.protocol.content import Text
 from vibe.protocol.entries import Message, Notice
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from vibe.core.conversation import Conversation
     from vibe.core.host import Host
     from vibe.core.limits import Budget
-    from vibe.core.messages import Reply
+    from vibe.core.models.errors import ModelError
     from vibe.core.plugins.extensions import Extensions
     from vibe.core.policy.policy import Policy
     from vibe.core.prompts.instructions import Instructions
@@ -117,6 +117,10 @@ class Agent(Struct, kw_only=True):
         if reply_id:
             self.context.calibrate(model.last_usage, reply.message)
         self.conversation.emit(StatsUpdated(self.stats(), self.window))
+
+    def count_failure(self, model: Model, error: ModelError) -> None:
+        if error.usage.total_tokens:
+            self.count(model, Reply(AssistantMessage(), "stop", error.usage))
 
     def stats(self) -> Stats:
         info = self.conversation.info

@@ -7,7 +7,7 @@ from vibe.core.context import BYTES_PER_TOKEN, clip, clipped, masked, text_token
 from vibe.core.draft import Silent
 from vibe.core.hooks.events import AfterCompaction, BeforeCompaction, SessionStart
 from vibe.core.messages import AssistantMessage, ModelMessage, Request, ToolMessage, UserMessage
-from vibe.core.models.errors import ContextOverflow, ModelError
+from vibe.core.models.errors import ContextOverflow, ModelError, NoAnswer
 from vibe.core.models.model import Model
 from vibe.core.prompts.library import prompt_text
 from vibe.protocol.content import Text
@@ -61,7 +61,7 @@ async def compact(
     except ModelError as error:
         if trigger == "manual" and not isinstance(error, ContextOverflow):
             raise VibeError("compaction_failed", error.message) from None
-        if not (needed or error.usage.total_tokens or isinstance(error, ContextOverflow)):
+        if not (needed or isinstance(error, ContextOverflow | NoAnswer)):
             # An outage passes, whereas a history that was given up stays lost.
             agent.warn(f"The summary is put off. {error.message}")
             return ""
@@ -144,8 +144,9 @@ async def _summary(agent: Agent, guidance: str, length: int) -> str:
         request = Request(agent.conversation.system or "", messages, agent.toolbox.specs(), output_limit)
         try:
             reply = await agent.reply(model, request, Silent(agent))
-        except ContextOverflow:
-            if attempt == SUMMARY_ATTEMPTS:
+        except ModelError as error:
+            agent.count_failure(model, error)
+            if attempt == SUMMARY_ATTEMPTS or not isinstance(error, ContextOverflow):
                 raise
             allowance = min(allowance, tokens_of(messages)) // 2
         else:

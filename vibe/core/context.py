@@ -84,8 +84,14 @@ def update_on(topic: str, text: str) -> str:
     return f"{_UPDATE}{topic}:\n{text}"
 
 
+def as_data(text: str, source: str) -> str:
+    source = source.replace('"', "'").replace("\n", " ")
+    return f'<data from="{source}">\n{text.replace("</data>", "</ data>")}\n</data>'
+
+
 def result_text(effect: Effect) -> str:
     text = effect.state.output_text if effect.state.settled else INTERRUPTED
+    text = text if effect.state.untrusted is None else as_data(text, effect.state.untrusted)
     return "\n\n".join(filter(None, [text or "(no output)", *effect.state.notes, effect.state.instructions]))
 
 

@@ -5,7 +5,7 @@ import contextlib
 from msgspec.structs import replace
 
 from vibe.core.agent import Agent
-from vibe.core.messages import AssistantMessage, Reply
+from vibe.core.messages import Reply
 from vibe.core.models.errors import ModelError
 from vibe.protocol.content import Text
 from vibe.protocol.entries import Message, Outcome, Reasoning
@@ -51,8 +51,8 @@ class Draft(Silent):
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         with contextlib.suppress(VibeError):  # A full journal must not hide what ended the reply.
             self._close(Outcome("discarded"))
-            if isinstance(error, ModelError) and error.usage.total_tokens:
-                self.agent.count(self.agent.model, Reply(AssistantMessage(), "stop", error.usage))
+            if isinstance(error, ModelError):
+                self.agent.count_failure(self.agent.model, error)
 
     def text(self, delta: str) -> None:
         if self._message:

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from vibe.core.agent import Agent, Halted
 from vibe.core.approval import approve
+from vibe.core.context import as_data as as_data
 from vibe.core.limits import LimitReached
 from vibe.core.needs import Need, Writes
 from vibe.core.policy.ruling import Ruling
-from vibe.core.tools.base import Invocation, Tool, ToolError, ToolResult
+from vibe.core.tools.base import Invocation, Tool, ToolError
 from vibe.protocol.effects import EffectState, Failure
 from vibe.protocol.entries import Effect
 from vibe.protocol.errors import VibeError
@@ -44,9 +45,15 @@ async def execute(
             result = await tool.run(arguments, Invocation(effect.id, ruling.access, progress, require))
             if undoable and not written:
                 agent.undo.follow(agent.undo_turn(), agent.builtins)
-        text = _marked(agent, tool, result)
-        state = replace(effect.state, status="completed", output=result.output, output_text=text, images=result.images)
-        state = failed_with(effect.state, ToolError(text)) if result.failed else state
+        if result.untrusted is not None and tool.kind != "subagent":
+            note_untrusted(agent, result.untrusted)
+        state = replace(effect.state, untrusted=result.untrusted)
+        if result.failed:
+            state = failed_with(state, ToolError(result.text))
+        else:
+            state = replace(
+                state, status="completed", output=result.output, output_text=result.text, images=result.images
+            )
     except (LimitReached, Halted):
         raise
     except Exception as error:  # Even a tool's own bug is only a result.
@@ -60,16 +67,8 @@ def failed_with(state: EffectState, error: Exception) -> EffectState:
     return replace(state, status="failed", error=Failure(message, "tool_failed"), output_text=f"Error: {message}")
 
 
-def as_data(text: str, source: str) -> str:
-    source = source.replace('"', "'").replace("\n", " ")
-    return f'<data from="{source}">\n{text.replace("</data>", "</ data>")}\n</data>'
-
-
-def _marked(agent: Agent, tool: Tool[Any], result: ToolResult) -> str:
-    if result.untrusted is None:
-        return result.text
-    if tool.kind != "subagent":
-        agent.policy.saw_untrusted()
-        if UNTRUSTED not in agent.conversation.audited:
-            agent.conversation.audit(UNTRUSTED, source=result.untrusted)
-    return as_data(result.text, result.untrusted)
+def note_untrusted(agent: Agent, source: str) -> None:
+    """Journaled, so that it still counts after a resume."""
+    agent.policy.saw_untrusted()
+    if UNTRUSTED not in agent.conversation.audited:
+        agent.conversation.audit(UNTRUSTED, source=source)

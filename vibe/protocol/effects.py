@@ -75,6 +75,7 @@ class EffectState(Wire, omit_defaults=True):
     """`output` is for display and its shape follows the kind.
 
     The model reads `output_text`, then `notes` from hooks, then the `instructions` of a folder that the call reached.
+    `untrusted` names the outside source of the text, which the model is then told to take as data.
     """
 
     status: Literal["pending", "running", "blocked", "completed", "failed", "cancelled", "skipped"]
@@ -83,6 +84,7 @@ class EffectState(Wire, omit_defaults=True):
     images: list[Image] = []
     notes: list[str] = []
     instructions: str = ""
+    untrusted: str | None = None
     error: Failure | None = None
     reason: str | None = None
     callback_id: str | None = None
