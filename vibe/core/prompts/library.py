@@ -18,6 +18,8 @@ def prompt_text(settings: Settings, prompt_id: str) -> str:
     for folder in folders if "/" not in prompt_id else ():
         path = folder / f"{prompt_id}.md"
         text = project_text(settings, path) if folder in projects else read_text(path)
+        if text is not None and folder == _BUILT_IN:
+            text = text.replace("{authority}\n", (_BUILT_IN / "authority.txt").read_text())
         if text is not None:
             return text.strip()
     known = (path.stem for folder in folders if os.path.isdir(folder) for path in folder.glob("*.md"))
