@@ -64,6 +64,7 @@ async def test_the_wait_is_the_one_that_the_server_asks_for(talk_to):
         (HttpError(429, {"error": {"message": "See your plan.", "code": "insufficient_quota"}}), "See your plan"),
         (HttpError(400, "Your credit balance is too low"), "credit balance"),
         (HttpError(401, f"Incorrect key: {KEY}"), r"Incorrect key: \[key\].*Check SCRIPTED_KEY"),
+        (HttpError(500, "model requires more system memory (19.1 GiB) than is available"), "more system memory"),
         (HttpError(404, "No such model"), "No such model.*api_base"),
         (HttpError(400, b"<h1>Bad\x1b[2J</h1>\n<p>request</p>"), r"400: Bad \[2J request$"),
     ],
@@ -74,6 +75,23 @@ async def test_a_lasting_failure_stops_at_once_and_the_next_prompt_works(talk_to
         await talk.say("Go", then=[error])
     assert (await talk.say("Again")).message.text == "Done."
     assert talk.heard.retries == []
+
+
+@pytest.mark.parametrize("code", ["bio_policy", "misalignment_policy_violation", "data_residency_mismatch"])
+async def test_a_response_that_fails_for_good_is_not_tried_again(talk_to, code):
+    failed = {"type": "response.failed", "response": {"error": {"code": code, "message": "Not here."}}}
+    with pytest.raises(ModelError, match="Not here"):
+        await talk_to("responses").say("Go", then=[Raw([failed])])
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [(500, "error parsing tool call: raw='context length'"), (400, "Failed to parse tool call arguments as JSON")],
+)
+async def test_a_call_that_the_server_cannot_parse_is_asked_for_again_a_few_times(talk_to, status, words):
+    talk = talk_to()
+    with pytest.raises(ModelError, match="tried 3 times"):
+        await talk.say("Go", then=[HttpError(status, words)] * 3)
 
 
 async def test_retries_end_with_their_budget(talk_to):
@@ -151,6 +169,12 @@ async def test_an_overflow_names_and_lowers_the_window(talk_to, dialect):
         (400, "This endpoint's maximum context length is 131,072 tokens.", 131072),
         (400, "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000", 200000),
         (400, "The input token count (9) exceeds the maximum number of tokens allowed (1048576).", 1048576),
+        (400, "Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)", 7424),
+        (400, "Input prompt (35247 tokens) is too long and exceeds limit of 1000", 1000),
+        (400, "prompt token count of 130000 exceeds the limit of 128000", 128000),
+        (400, "Your request exceeded model token limit: 262144 (requested: 270000)", 262144),
+        (400, "prompt too long; exceeded max context length by 900 tokens", None),
+        (500, "Context size has been exceeded.", None),
         (413, b"<h1>Request Entity Too Large</h1>", None),
         (429, "Request too large on tokens per min (TPM): Limit 30000, Requested 45000.", None),
     ],
@@ -180,6 +204,10 @@ async def test_no_image_is_blamed_where_none_was_sent(talk_to):
         ("openai", b'"stream_options"', "Unknown parameter: stream_options"),
         ("openai", b'"max_tokens"', "'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
         ("openai", b"80000", "maximum context length is 8192 tokens (50 in the messages, 80000 in the completion)"),
+        ("openai", b"80000", "maximum context length is 8192 tokens. However, you requested 80000 output tokens"),
+        ("openai", b'"reasoning_effort"', '"llama3.2" does not support thinking'),
+        ("anthropic", b'"effort"', "This model does not support the effort parameter."),
+        ("responses", b'"include"', "Encrypted content is not supported with this model."),
         ("openai", b'"reasoning_content"', "property 'reasoning_content' is unsupported"),
         ("openai", b'"call_1"', "Tool call id was call_1 but must be a-z, A-Z, 0-9, with a length of 9."),
         ("anthropic", b'"adaptive"', "adaptive thinking is not supported on this model"),

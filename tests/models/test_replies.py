@@ -143,3 +143,9 @@ def test_cost_prices_cached_tokens_apart(talk_to):
     usage = Usage(1_000_000, 100_000, 1_100_000, 500_000)
     assert talk_to(input_price=2, output_price=10, cached_input_price=0.2).model.cost(usage) == pytest.approx(2.1)
     assert talk_to(input_price=2, output_price=10).model.cost(usage) == pytest.approx(3)
+
+
+async def test_writing_to_the_cache_costs_a_quarter_more(talk_to, dialect):
+    talk = talk_to(dialect, input_price=4, output_price=10, cached_input_price=0.4)
+    usage = (await talk.say("Go", then=[Answer("Yes.", usage=(1_000_000, 10_000, 500_000, 400_000))])).usage
+    assert talk.model.cost(usage) == pytest.approx(0.1 * 4 + 0.5 * 0.4 + 0.4 * 5 + 0.01 * 10)

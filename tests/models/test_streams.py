@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -100,6 +101,38 @@ async def test_a_stream_that_stops_short_is_tried_again_and_leaves_nothing(talk_
     reply = await talk.say("Go", then=[cut, "Whole."])
     assert (reply.message.text, reply.message.calls, talk.heard.texts) == ("Whole.", (), ["Whole."])
     assert talk.heard.categories == ["stalled" if then in ("ping", "hang") else "dropped"]
+
+
+async def test_a_dropped_stream_is_paid_for(talk_to, dialect):
+    talk, cut = talk_to(dialect), Answer(pieces=["word " * 80, "more"], cut_after=1, then="drop")
+    reply = await talk.say("Go", then=[HttpError(503), cut, "Whole."])
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (2 * talk.sent.tokens, 100 + 10)
+    assert talk.model.last_usage.output_tokens == 10
+
+
+async def test_a_server_that_counts_nothing_is_paid_for_all_the_same(talk_to):
+    talk = talk_to()
+    reply = await talk.say("Go", then=[Raw([chunk(content="word " * 80), *END])])
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (talk.sent.tokens, 100)
+
+
+async def test_reasoning_between_tags_is_kept_apart_and_goes_back_as_it_came(talk_to):
+    talk = talk_to()
+    reply = await talk.say("Go", then=[Answer(pieces=["<th", "ink>Hmm.</", "think>\n", "\nYes."])])
+    assert (reply.message.reasoning, reply.message.text) == ("Hmm.", "Yes.")
+    assert ("".join(talk.heard.thoughts), "".join(talk.heard.texts)) == ("Hmm.", "Yes.")
+    await talk.say("More")
+    assert talk.sent.answers == ["<think>Hmm.</think>\n\nYes."]
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(st.lists(st.sampled_from(["<think>", "</think>", "<", "</th", "<thin", "\n", " ", "a"])), st.integers(1, 9))
+def test_only_tags_at_the_start_mark_reasoning_wherever_the_pieces_are_cut(parts, size):
+    text, draft = "".join(parts), ChatDraft("reasoning_content")
+    for start in range(0, len(text), size):
+        draft.take([draft.decoder.decode(json.dumps(chunk(content=text[start : start + size])))])
+    message, tagged = draft.reply("origin", ()).message, re.fullmatch(r"(?s)\s*<think>(.*?)(?:</think>\s*(.*))?", text)
+    assert (message.reasoning, message.text) == (tagged.groups("") if tagged else ("", text))
 
 
 async def test_the_end_marker_ends_the_reply_though_the_socket_stays_open(talk_to, dialect):

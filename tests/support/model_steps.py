@@ -34,7 +34,7 @@ class Answer:
     reasoning: str = ""
     pieces: Sequence[str] = ()  # in place of `text`: one event each
     finish: Literal["stop", "length", "refusal"] = "stop"
-    usage: tuple[int, ...] = ()  # input, output and cached tokens; by default a token for four bytes, 10 and 0
+    usage: tuple[int, ...] = ()  # input, output, cache-read and cache-write tokens; by default bytes / 4, 10, 0, 0
     delay: float = 0  # seconds before the first byte
     pace: float = 0  # seconds between events
     hold: threading.Event | None = None  # the stream waits for this, after `hold_after` pieces

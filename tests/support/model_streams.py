@@ -35,9 +35,9 @@ def chat(answer, dialect):
         for part in rest:
             yield event(tool_calls=[{"index": index, "function": {"arguments": part}}])
             yield PIECE
-    read, written, cached = answer.usage
+    read, written, cached, stored = (*answer.usage, 0)[:4]
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-    usage["prompt_tokens_details"] = {"cached_tokens": cached}
+    usage["prompt_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": stored}
     stop = "tool_calls" if answer.calls else "stop"
     last = event({"stop": stop, "length": "length", "refusal": "content_filter"}[answer.finish])
     if dialect == "mistral":
@@ -49,8 +49,9 @@ def chat(answer, dialect):
 
 
 def anthropic(answer, dialect):
-    read, written, cached = answer.usage
-    usage = {"input_tokens": read - cached, "cache_read_input_tokens": cached, "output_tokens": 1}
+    read, written, cached, stored = (*answer.usage, 0)[:4]
+    usage = {"input_tokens": read - cached - stored, "output_tokens": 1}
+    usage |= {"cache_read_input_tokens": cached, "cache_creation_input_tokens": stored}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "content": []}
     yield {"type": "message_start", "message": message | {"stop_reason": None, "stop_sequence": None, "usage": usage}}
     yield {"type": "ping"}
@@ -115,9 +116,9 @@ def _responses(answer):
     for call in answer.calls:
         empty = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name, "arguments": ""}
         yield from stream(empty, {"arguments": call.arguments}, "function_call_arguments", halves(call.arguments))
-    read, written, cached = answer.usage
+    read, written, cached, stored = (*answer.usage, 0)[:4]
     usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
-    usage["input_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": 0}
+    usage["input_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": stored}
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
     status = "completed" if answer.finish == "stop" else "incomplete"
     response = response | {"status": status, "output": items, "usage": usage}

@@ -24,7 +24,7 @@ class Layers:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.config: Config = build(DEFAULTS, Config)
-        self.own = self.config
+        self.own: Config = self.config
         self._all_tables = self._own_tables = DEFAULTS
         self._sources: dict[str, str] = {}
         self._keys = KeyOwners()

@@ -17,7 +17,7 @@ from vibe.core.config.old_names import TOOL_NAMES
 from vibe.core.config.patterns import matches
 from vibe.core.config.places import Places
 from vibe.core.config.profiles import Profile
-from vibe.core.config.schema import ModelConfig, ProviderConfig, ToolConfig
+from vibe.core.config.schema import Config, ModelConfig, ProviderConfig, ToolConfig
 from vibe.core.config.selection import with_active_model
 from vibe.core.config.trust import Trust
 from vibe.protocol.errors import VibeError
@@ -53,7 +53,7 @@ class Settings(Places):
         self.project_dirs = self.trust.project_dirs(self.warnings)
 
         layers.add(str(self.config_file), read_toml(self.config_file) if draft is None else draft)
-        self.user_config = layers.own
+        self.user_config: Config = layers.own
         if project_file := self._project_file():
             layers.add(str(project_file), _anchored(read_toml(project_file), project_file.parents[1]), "project")
         # Reading a pipe may wake a password manager, so that waits until a key is needed.

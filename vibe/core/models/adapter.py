@@ -80,7 +80,7 @@ class Adapter:
             if self.body(request) != refused:
                 return True
         known = self.quirks
-        for quirk, pattern in (self.workarounds | {name: rf"\b{name}\b" for name in self.optional}).items():
+        for quirk, pattern in [*self.workarounds.items(), *((name, rf"\b{name}\b") for name in self.optional)]:
             if re.search(pattern, refusal, re.I):
                 self.keep_quirks(known | {quirk})
                 if self.body(request) != refused:

@@ -174,6 +174,6 @@ class AnthropicDraft(Draft):
 
     def _count(self, usage: Json) -> None:
         counts = self._counts = self._counts | {name: value for name, value in usage.items() if value}
-        cached = counts.get("cache_read_input_tokens", 0)
-        read = counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0) + cached
-        self.count(read, counts.get("output_tokens"), cached)
+        cached, stored = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
+        read = counts.get("input_tokens", 0) + cached + stored
+        self.count(read, counts.get("output_tokens"), {"cached_tokens": cached, "cache_write_tokens": stored})

@@ -1,14 +1,16 @@
 """Chat completions: OpenAI's form, Mistral's, and the form with thinking blocks."""
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
 
-from vibe.core.messages import AssistantMessage, Request
+from vibe.core.messages import AssistantMessage, Reply, Request
 from vibe.core.models.adapter import Adapter, Json, as_part, data_url, to_json
 from vibe.core.models.draft import Draft, DraftCall
 from vibe.core.models.errors import StreamedError
 from vibe.core.models.history import Round, is_object
+from vibe.core.models.think_tags import CLOSE, OPEN, ThinkTags
 from vibe.protocol.content import Image, Text
 
 # Mistral's models, whoever serves them, refuse a user message straight after a tool's.
@@ -23,6 +25,7 @@ class ChatAdapter(Adapter):
         "short_ids": r"length of 9|\b(9|nine) (alphanumeric|letters|char)|length 9",
         "newer_limit": r"use\W+max_completion_tokens",
         "always_reasoning": r"(missing|requir).{0,60}reasoning_content|reasoning_content.{0,60}(missing|requir|must)",
+        "reasoning_effort": "does not support thinking",
         "no_replay": r"reasoning(_content|_details)?\b|thinking|extra_content",
     }
 
@@ -75,6 +78,8 @@ class ChatAdapter(Adapter):
             return {"reasoning_content": message.reasoning or " "}
         if not (message.reasoning and (field := message.replay.get("field"))):
             return {}
+        if field == OPEN:
+            return {"content": f"{OPEN}{message.reasoning}{CLOSE}\n\n{message.text}"}
         if field != "content":
             return {field: message.reasoning}
         thinking: Json = {"type": "thinking", "thinking": [{"type": "text", "text": message.reasoning}]}
@@ -129,11 +134,12 @@ class ChatDraft(Draft):
         super().__init__()
         self._field = reasoning_field
         self._by_index: dict[int | None, DraftCall] = {}
+        self._tags = ThinkTags(lambda text: self._think(text, OPEN), self.texts.append)
         if reasoning_field not in _Delta.__struct_fields__:
             self.decoder = _decoder_reading(reasoning_field)
 
     def take(self, events: list[_Chunk]) -> None:
-        add_text = self.texts.append
+        add_text = self.texts.append if self._tags.is_over else self._tags.feed
         for event in events:
             if not event.choices and (event.error or event.message):
                 raise StreamedError(event.error or event.message)
@@ -150,9 +156,12 @@ class ChatDraft(Draft):
                 if choice.finish_reason:
                     self._finish(choice.finish_reason, event.error)
             if usage := event.usage:
-                details = usage.get("prompt_tokens_details") or {}
-                cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-                self.count(usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
+                details = usage.get("prompt_tokens_details") or {"cached_tokens": usage.get("prompt_cache_hit_tokens")}
+                self.count(usage.get("prompt_tokens"), usage.get("completion_tokens"), details)
+
+    def reply(self, origin: str, taken_ids: Container[str]) -> Reply:
+        self._tags.flush()
+        return super().reply(origin, taken_ids)
 
     def _think(self, text: str, field: str) -> None:
         self.thoughts.append(text)
@@ -166,7 +175,7 @@ class ChatDraft(Draft):
                 text = thinking if isinstance(thinking, str) else "".join(inner.get("text", "") for inner in thinking)
                 self._think(text, "content")
             elif part.get("text"):
-                self.texts.append(part["text"])
+                self._tags.feed(part["text"])
 
     def _take_calls(self, deltas: list[Json]) -> None:
         for delta in deltas:
@@ -203,6 +212,7 @@ class ChatDraft(Draft):
     def _finish(self, reason: str, error: Any) -> None:
         if reason == "error":
             raise StreamedError(error or "The model stopped with an error.")
+        self._tags.flush()
         self.finish = "length" if "length" in reason else "refusal" if reason == "content_filter" else "stop"
 
 

@@ -15,11 +15,14 @@ SHORTEST_SECRET = 6
 OVERFLOW = (
     r"context[ _](length|window|size|limit)|prompt is too long|too many (input )?tokens|request_too_large"
     r"|maximum (prompt|model|input) length|input (is too long|token count)|model_context|reduce the length"
+    r"|n_keep|prompt token count|model token limit|tokens\) is too long"
 )
 WINDOW = (
-    r'"n_ctx": ?(\d+)|(\d+) maximum|\d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)'
+    r'n_ctx(?:": ?|: | \()(\d+)|(\d+) maximum|\d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)'
     r"|(?:(?:context|model|prompt) (?:length|window|size|limit))(?: is| of| only|:)* \(?(\d+)\b(?! \+)"
+    r"|(?:limit of|token limit:) (\d+)"
 )
+OUTPUT_LIMIT = r"max_tokens|(in|for) the (completion|output)|requested [1-9]\d* output tokens"
 QUOTA = (
     r"insufficient[ _](quota|balance|credit|funds)|credit balance|exceeded your current quota|usage[ _]limit"
     r"|(monthly|daily|weekly|billing|spend\w*) [\w ]{0,20}(quota|limit|cap)|per (month|day)"
@@ -27,6 +30,9 @@ QUOTA = (
 )
 IMAGE = r"image|multimodal|mmproj|pixel"
 BAD_REQUEST = r"invalid_request|invalid_prompt|bad_?request"
+BAD_CALL = r"pars(e|ing) tool call|tool_use_failed"
+# These come with a status that would otherwise promise that waiting helps.
+LASTING = r"_policy\b|_policy_violation|data_residency|(authentication|permission|billing)_error|more system memory"
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -56,15 +62,17 @@ def diagnose(
         return ModelError(message + (f" It resets {reset_time(wait)}." if wait else ""))
     if limited and not says("request too large"):
         return Temporary("rate_limit", message, wait)
+    if says(BAD_CALL):  # The error quotes the model's call, in which anything may stand.
+        return Temporary("malformed", message)
     if has_images and (status == 413 or (says(IMAGE) and not says(OVERFLOW))):
         return ImageRejected(message)
     if status in (413, 429) or says(OVERFLOW):
         found = re.search(WINDOW, re.sub(r"(?<=\d),(?=\d{3})", "", text), re.I)
-        blamed = "max_tokens max_completion_tokens" if says(r"max_tokens|(in|for) the (completion|output)") else ""
+        blamed = "max_tokens max_completion_tokens" if says(OUTPUT_LIMIT) else ""
         return ContextOverflow(message, int(found[found.lastindex or 0]) if found else None, blamed)
     if status in (400, 422) or (status == 200 and says(BAD_REQUEST)) or says("raise_exception|jinja"):
         return Refused(message, text)
-    if status in (200, 408, 409, 425) or (status >= 500 and status != 501):
+    if (status in (200, 408, 409, 425) or (status >= 500 and status != 501)) and not says(LASTING):
         return Temporary("server_error", message, wait)
     return ModelError(message + (" Check the provider's api_base and the model's name." if status == 404 else ""))
 

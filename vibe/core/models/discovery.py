@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -58,7 +59,8 @@ async def real_window(endpoint: Endpoint, name: str) -> int | None:
 
     pages = [page(_models_url(endpoint))]
     if is_local(base):
-        pages += [page(f"{root}/{path}") for path in ("props", "api/ps", "api/v0/models")]
+        props = f"props?model={quote(name, safe='')}&autoload=false"  # llama.cpp may serve several models
+        pages += [page(f"{root}/{path}") for path in (props, "api/ps", "api/v0/models")]
     listing, *own = await asyncio.gather(*pages)
     windows: list[Any] = []
     if own:

@@ -1,10 +1,11 @@
 """A reply while it streams in."""
 
 import os
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from vibe.core.messages import AssistantMessage, Reply
 from vibe.protocol.effects import ToolCall
@@ -41,8 +42,20 @@ class Draft:
         """Grows with everything that the model produces, and not with pings."""
         return len(self.texts) + len(self.thoughts) + self.other_progress
 
-    def count(self, read: int | None, written: int | None, cached: int | None) -> None:
-        self.usage = Usage(read or 0, written or 0, (read or 0) + (written or 0), cached or 0)
+    def count(self, read: int | None, written: int | None, details: dict[str, Any]) -> None:
+        """`details` say, in OpenAI's words, how much of what was read came from a cache or went to one."""
+        read, written = read or 0, written or 0
+        cached, stored = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
+        self.usage = Usage(read, written, read + written, cached, stored)
+
+    def spent(self, estimate_input: Callable[[], int]) -> Usage:
+        """The server's count, filled in where the stream ended without one. A token takes about four characters."""
+        told = self.usage
+        if (told.total_tokens and self.finish) or not (told.total_tokens or self.progress):
+            return told
+        pieces = [*self.texts, *self.thoughts, *(piece for call in self.calls for piece in call.arguments)]
+        read, written = told.input_tokens or estimate_input(), max(told.output_tokens, sum(map(len, pieces)) // 4)
+        return replace(told, input_tokens=read, output_tokens=written, total_tokens=read + written)
 
     def reply(self, origin: str, taken_ids: Container[str]) -> Reply:
         calls: dict[str, ToolCall] = {}

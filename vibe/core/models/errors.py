@@ -28,6 +28,10 @@ class ImageRejected(ModelError):
     """The server refuses an image in the request."""
 
 
+class NoAnswer(ModelError):
+    """The model did reply, each time with nothing of use."""
+
+
 class Refused(ModelError):
     """The server finds the request invalid. `words` are its own."""
 

@@ -9,9 +9,16 @@ from vibe.core.config.settings import Settings
 from vibe.core.messages import AssistantMessage, Reply, Request, ToolMessage, UserMessage
 from vibe.core.models.adapter import Adapter, to_json
 from vibe.core.models.broken import flaw_of, is_undercount, round_window
-from vibe.core.models.draft import Draft
 from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
-from vibe.core.models.errors import ContextOverflow, ImageRejected, ModelError, Refused, StreamedError, Temporary
+from vibe.core.models.errors import (
+    ContextOverflow,
+    ImageRejected,
+    ModelError,
+    NoAnswer,
+    Refused,
+    StreamedError,
+    Temporary,
+)
 from vibe.core.models.http import is_local
 from vibe.core.models.retries import Retries
 from vibe.core.models.stream import Listener, read_stream
@@ -24,6 +31,7 @@ __all__ = ["Listener", "Model"]
 DEFAULT_WINDOW = 250_000
 IDLE_SECONDS = 90.0
 REASKS = 2
+CACHE_WRITE_SURCHARGE = 0.25  # of the input price, for a cache of the default lifetime
 UNASKED_BYTES = 16_000  # fits the smallest window that local servers default to
 
 
@@ -32,7 +40,7 @@ class Model:
         self.config = model or settings.model
         self.provider = settings.provider_of(self.config)
         self.window = self.config.max_context_length or DEFAULT_WINDOW
-        self.last_usage = Usage()  # of one request, whereas a reply's usage counts every re-ask
+        self.last_usage = Usage()  # of one request, whereas a reply's usage counts every attempt
         self._is_local = is_local(self.provider.api_base)
         self._limits = settings.config
         self._endpoint = Endpoint(settings, self.provider)
@@ -57,31 +65,30 @@ class Model:
             self._probe.cancel()
 
     def cost(self, usage: Usage) -> float:
-        prices, cached = self.config, min(usage.cached_input_tokens, usage.input_tokens)
-        cached_price = prices.input_price if prices.cached_input_price is None else prices.cached_input_price
-        fresh = (usage.input_tokens - cached) * prices.input_price
-        return (fresh + cached * cached_price + usage.output_tokens * prices.output_price) / 1_000_000
+        fresh_price, cached_price, output_price = self.config.prices
+        cached = min(usage.cached_input_tokens, usage.input_tokens)
+        fresh = usage.input_tokens - cached + CACHE_WRITE_SURCHARGE * usage.cache_write_tokens
+        return (fresh * fresh_price + cached * cached_price + usage.output_tokens * output_price) / 1_000_000
 
     async def reply(self, request: Request, listener: Listener) -> Reply:
         await self.prepare()
         account = self.provider.api_base, self.provider.api_key_env_var
         retries = Retries(account, self._limits.api_retry_max_elapsed_time, listener)
-        asked, spent = request, Usage()
+        asked = request
         try:
             while True:
                 reply = await self._persist(asked, listener, retries)
                 self.last_usage = reply.usage
-                spent += reply.usage
                 if not (flaw := flaw_of(reply, request)):
                     break
                 complaint, correction = flaw
                 if retries.count("no_answer") == REASKS:
-                    raise ModelError(f"{complaint} It was asked {REASKS + 1} times.")
+                    raise NoAnswer(f"{complaint} It was asked {REASKS + 1} times.")
                 retries.at_once("no_answer", complaint)
                 added = [AssistantMessage(reply.message.text), UserMessage((Text(correction),))]
                 asked = replace(request, messages=[*request.messages, *added])
         except ModelError as error:
-            error.usage = spent
+            error.usage = retries.spent
             if isinstance(error, ContextOverflow) and error.window:
                 self.window = min(self.window, error.window)
             raise
@@ -89,7 +96,7 @@ class Model:
             # Only now does a server that loads on demand know its window. A run that ends here need not ask.
             asyncio.get_running_loop().call_later(0 if reply.message.calls else 0.1, self._start_probe)
             self._has_answered = True
-        return replace(reply, usage=spent)
+        return replace(reply, usage=retries.spent)
 
     async def _persist(self, request: Request, listener: Listener, retries: Retries) -> Reply:
         """What was learnt from a refusal is kept only if it led to a reply."""
@@ -97,7 +104,7 @@ class Model:
         while True:
             await retries.wait_for_turn()
             try:
-                return await self._attempt(request, listener, patience=2 ** retries.count("stalled"))
+                return await self._attempt(request, listener, retries)
             except Temporary as failure:
                 await retries.back_off(failure)
             except (Refused, ContextOverflow) as refusal:
@@ -111,12 +118,12 @@ class Model:
                     raise ImageRejected(refusal.message) from None
                 raise
 
-    async def _attempt(self, request: Request, listener: Listener, patience: int) -> Reply:
+    async def _attempt(self, request: Request, listener: Listener, retries: Retries) -> Reply:
         adapter, endpoint = self._adapter, self._endpoint
         body, draft = adapter.body(request), adapter.draft()
         if not self._has_answered and len(body) > UNASKED_BYTES and self._is_local:
             await self._require_fit(request, len(body))
-        first_wait, idle = self._waits(patience)
+        first_wait, idle = self._waits(patience=2 ** retries.count("stalled"))
         try:
             async with asyncio.timeout(first_wait) as deadline:
                 response = await endpoint.send(adapter.url(), body, self._headers, lambda: self._has_images(request))
@@ -130,7 +137,10 @@ class Model:
                     raise endpoint.network_failure(error) from None
                 silence = idle if draft.progress else first_wait
                 raise Temporary("stalled", f"{self.provider.name} sent nothing new for {silence:g} seconds.") from None
-        self._require_complete(draft)
+        finally:
+            retries.spent += draft.spent(lambda: self._size_in_tokens(request, body))
+        if not (draft.finish or draft.ended or (draft.progress and not self.provider.emits_finish_reason)):
+            raise Temporary("dropped", f"The stream from {self.provider.name} ended before the reply did.")
         reply = draft.reply(adapter.origin, adapter.call_ids)
         await self._notice_truncation(request, len(body), reply.usage.input_tokens, listener)
         return reply
@@ -148,9 +158,9 @@ class Model:
         idle = (IDLE_SECONDS if idle is None else idle or longest) * patience
         return longest if self._is_local else min(longest, 3 * idle), idle
 
-    def _require_complete(self, draft: Draft) -> None:
-        if not (draft.finish or draft.ended or (draft.progress and not self.provider.emits_finish_reason)):
-            raise Temporary("dropped", f"The stream from {self.provider.name} ended before the reply did.")
+    def _size_in_tokens(self, request: Request, body: bytes) -> int:
+        """An image takes far fewer tokens than its bytes suggest."""
+        return self.last_usage.input_tokens if self._has_images(request) else len(body) // 4
 
     async def _notice_truncation(self, request: Request, sent: int, counted: int, listener: Listener) -> None:
         if self._endpoint.style != "openai" or not is_undercount(sent, counted) or self._has_images(request):

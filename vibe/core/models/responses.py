@@ -19,7 +19,7 @@ class ResponsesAdapter(Adapter):
     history_key = "input"
     id_pattern = r"[a-zA-Z0-9_-]{1,64}"
     optional = ("temperature", "top_p", "include", "prompt_cache_key", "max_output_tokens", "reasoning")
-    stale_replay = r"encrypted.content\b.*(verif|valid|decrypt)|\bitem\b"
+    stale_replay = r"encrypted.content\b[^\"]*(verif|valid|decrypt)|\bitem\b"
     workarounds = {"no_summary": "summar", "include": "encrypted.content"}
 
     def head(self, request: Request) -> Json:
@@ -142,8 +142,7 @@ class ResponsesDraft(Draft):
             self._layout = [{"type": "message", "phase": entry["phase"]} for entry in self._layout if "phase" in entry]
         self.replay = {"layout": self._layout} if self._layout else {}
         usage = response.get("usage") or {}
-        cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-        self.count(usage.get("input_tokens"), usage.get("output_tokens"), cached)
+        self.count(usage.get("input_tokens"), usage.get("output_tokens"), usage.get("input_tokens_details") or {})
         reason = (response.get("incomplete_details") or {}).get("reason")
         self.finish = "refusal" if self._refused or reason == "content_filter" else "length" if reason else "stop"
         self.ended = True

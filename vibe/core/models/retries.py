@@ -6,6 +6,7 @@ import time
 
 from vibe.core.models.errors import ModelError, Temporary
 from vibe.core.models.stream import Listener
+from vibe.protocol.objects import Usage
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 30.0
@@ -17,12 +18,13 @@ _pauses: dict[object, tuple[float, str]] = {}
 
 
 class Retries:
-    """The failures of one reply. The waits between them may add up to `budget` seconds."""
+    """The attempts at one reply, and the tokens `spent` on them. The waits may add up to `budget` seconds."""
 
     def __init__(self, account: object, budget: float, listener: Listener) -> None:
         self._account, self._budget, self._listener = account, budget, listener
         self._categories: list[str] = []
         self._waited = 0.0
+        self.spent = Usage()
 
     def count(self, category: str) -> int:
         return self._categories.count(category)
