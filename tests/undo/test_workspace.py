@@ -178,3 +178,32 @@ async def test_no_change_is_missed_when_watches_run_out(project, monkeypatch):
 
     await project.undo()
     assert project.state() == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_masked"),
+    [
+        ("DB_PASSWORD=correct-horse-battery", True),
+        ("# export API_KEY = 'k9Qw2LmZ7xTb4RnV8cYd'", True),
+        ("DATABASE_URL=postgres://app:hunter2-tulip@db/app", True),
+        ("API_KEY=your_api_key_here\nTOKEN=<token goes here>\nSECRET=\nPORT=8080", False),
+        ("DATABASE_URL=postgres://user:password@localhost/app\nJWT_SECRET=change-me-please", False),
+    ],
+)
+async def test_an_untracked_template_is_masked_if_a_secret_is_filled_in(project, text, is_masked):
+    project.write({".env.example": text})
+
+    assert await project.agent().workspace.is_masked(project.root / ".env.example") == is_masked
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("script", "place"), [("touch app/pyvenv.cfg", "app"), ("mkdir .venv; mv app .venv", ".venv/app")]
+)
+async def test_a_secret_hidden_in_a_dependency_folder_is_masked_in_the_next_conversation(project, script, place):
+    project.write({"app/.env": "A=1"})
+    first = project.agent()
+    await first.run(script)
+    await first.close()
+
+    assert relative(project, (await project.agent().workspace.guarded()).masked) == {f"{place}/.env"}

@@ -53,7 +53,7 @@ class Workspace:
         self._named: set[str] = set()
         self._targets: set[str] = set()
         self._hooks: dict[Path, tuple[list[int], set[str]]] = {}
-        self._masks = Masks(self.git, self.contains)
+        self._masks = Masks(self.git, self.contains, lambda: settings.project_state)
         self._guarded = Guarded()
         self._surveyed: object = None
         self._weighed: object = None
