@@ -28,7 +28,7 @@ class Release:
     """Saved in the git folder, for --continue. `picked_onto` is HEAD as it was before trying `commits[0]`."""
 
     version: str
-    previous: str
+    previous: str | None
     squash: bool
     started_on: str
     commits: list[str]
@@ -38,6 +38,11 @@ class Release:
     @property
     def branch(self) -> str:
         return f"release/v{self.version}"
+
+    @property
+    def start(self) -> str:
+        """The first release has no public tag to start from, and starts from its own private one."""
+        return f"refs/tags/v{self.previous}" if self.previous else f"refs/tags/{private(self.version)}"
 
     def save(self) -> None:
         state_file().write_text(json.dumps(asdict(self)))
@@ -88,21 +93,36 @@ def plan(version: str, squash: bool) -> Release:
     if not re.fullmatch(VERSION, version):
         raise Stop(f"{version!r} is no version of the form X.Y.Z.")
     require_clean_tree()
-    released = [tag[1:] for tag in git("tag", "--list").split() if re.fullmatch(f"v{VERSION}", tag)]
-    previous = max((one for one in released if numbers(one) < numbers(version)), key=numbers, default=None)
-    if version in released or previous is None:
-        raise Stop(f"v{version} is released already." if version in released else f"No public tag precedes v{version}.")
-    for tag in (private(previous), private(version)):
+    previous = previous_version(version)
+    for tag in map(private, filter(None, [previous, version])):
         if not exists(f"refs/tags/{tag}"):
             raise Stop(f"The tag {tag} is missing.")
     if (declared := declared_version(private(version))) != version:
         raise Stop(f"{private(version)} declares the version {declared}.")
+    started_on = git("branch", "--show-current") or git("rev-parse", "HEAD")
+    return Release(version, previous, squash, started_on, commits_between(previous, version) if previous else [])
+
+
+def tagged(suffix: str) -> list[str]:
+    return re.findall(rf"(?m)^v({VERSION}){suffix}$", git("tag", "--list"))
+
+
+def previous_version(version: str) -> str | None:
+    """None for the first release. A private tag below it means that the public ones have not been fetched."""
+    released = tagged("")
+    if version in released:
+        raise Stop(f"v{version} is released already.")
+    previous = max((one for one in released if numbers(one) < numbers(version)), key=numbers, default=None)
+    if not previous and (released or any(numbers(one) < numbers(version) for one in tagged("-private"))):
+        raise Stop(f"No public tag precedes v{version}, yet it is not the first release. Are the tags fetched?")
+    return previous
+
+
+def commits_between(previous: str, version: str) -> list[str]:
     if git("rev-list", "-1", f"{private(version)}..{private(previous)}"):
         raise Stop(f"{private(version)} does not descend from {private(previous)}.")
     # A merge is picked as one change, which keeps the way that its conflicts were resolved.
-    commits = git("rev-list", "--reverse", "--first-parent", f"{private(previous)}..{private(version)}").split()
-    started_on = git("branch", "--show-current") or git("rev-parse", "HEAD")
-    return Release(version, previous, squash, started_on, commits)
+    return git("rev-list", "--reverse", "--first-parent", f"{private(previous)}..{private(version)}").split()
 
 
 def set_requirements(project: dict[str, Any], message: str) -> None:
@@ -118,10 +138,10 @@ def set_requirements(project: dict[str, Any], message: str) -> None:
         git("commit", "--no-verify", "--message", message, "--", str(PYPROJECT))
 
 
-def unfreeze(release: Release) -> None:
+def unfreeze(previous: str) -> None:
     """The private commits were written against ranges, and would conflict with the last release's pins."""
-    before: Any = tomlkit.parse(git("show", f"{private(release.previous)}:{PYPROJECT}") + "\n")
-    set_requirements(before["project"], f"Unfreeze the dependencies of v{release.previous}")
+    before: Any = tomlkit.parse(git("show", f"{private(previous)}:{PYPROJECT}") + "\n")
+    set_requirements(before["project"], f"Unfreeze the dependencies of v{previous}")
 
 
 def locked_requirements(*options: str) -> list[str]:
@@ -162,17 +182,19 @@ def pick(release: Release) -> None:
 def squash(release: Release) -> None:
     """The private messages stay private. Their authors are credited."""
     credits = "--format=%aN <%aE>%n%(trailers:key=Co-authored-by,valueonly,unfold)"
-    authors = git("log", credits, f"{private(release.previous)}..{private(release.version)}").splitlines()
+    since = [f"^{private(release.previous)}"] if release.previous else []
+    authors = git("log", credits, private(release.version), *since).splitlines()
     own = f"<{git('config', 'user.email', check=False)}>"
     trailers = sorted({f"Co-authored-by: {author}" for author in authors if author and own not in author})
     message = "\n".join([f"Release v{release.version}", "", *trailers])
-    git("reset", "--soft", git("commit-tree", "HEAD^{tree}", "-p", f"v{release.previous}^{{commit}}", "-m", message))
+    parent = ["-p", f"{release.start}^{{commit}}"] if release.previous else []
+    git("reset", "--soft", git("commit-tree", "HEAD^{tree}", *parent, "-m", message))
 
 
 def build(release: Release) -> None:
     try:
-        if not release.picked_onto and git("rev-list", "--count", f"v{release.previous}..HEAD") == "0":
-            unfreeze(release)
+        if release.previous and not release.picked_onto and not git("rev-list", "-1", f"{release.start}..HEAD"):
+            unfreeze(release.previous)
         pick(release)
         if not release.is_frozen:
             freeze(release)
@@ -183,7 +205,7 @@ def build(release: Release) -> None:
     except (Stop, OSError) as cause:
         raise Stop(f"{cause}\n\nPut that right, then run this with --continue. --abort gives up.") from None
     state_file().unlink()
-    print(f"{release.branch} is ready, on top of v{release.previous}. Nothing was pushed or tagged.")
+    print(f"{release.branch} is ready. Nothing was pushed or tagged.")
 
 
 def prepare(flags: argparse.Namespace) -> None:
@@ -192,7 +214,7 @@ def prepare(flags: argparse.Namespace) -> None:
         if state_file().exists():
             raise Stop("A release is under way. Use --continue or --abort.")
         release = plan(flags.version.removeprefix("v"), not flags.no_squash)
-        git("switch", "--create", release.branch, f"refs/tags/v{release.previous}")
+        git("switch", "--create", release.branch, release.start)
         release.save()
         return build(release)
     if not state_file().exists():

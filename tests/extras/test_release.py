@@ -105,6 +105,16 @@ def test_one_commit_on_the_last_public_tag_with_the_whole_graph_frozen(project, 
     assert git("ls-remote", "origin") == "" and git("tag", "--list", "v1.1.0") == ""
 
 
+def test_the_first_release_is_one_commit_with_no_private_history(project, git):
+    git("tag", "--delete", "v1.0.0")
+    project.lock()
+    git("tag", "v1.1.0-private")
+    assert "fetched" in project.release("1.1.0", status=1)
+    project.release("1.0.0")
+    assert git("log", "--format=%s") == "Release v1.0.0" and "top==1.5" in project.table["dependencies"]
+    assert git("diff", "--name-only", "v1.0.0-private") == "pyproject.toml"
+
+
 def test_the_next_release_changes_dependencies_without_a_conflict(project, git):
     project.bump(new="1.9.0")
     project.release("1.9.0")
