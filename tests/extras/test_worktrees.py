@@ -196,23 +196,34 @@ async def test_no_hook_or_filter_of_the_repository_runs(visit, git, work, tmp_pa
     assert not trees() and not (tmp_path / "ran").exists()
 
 
-def test_it_is_trusted_only_as_far_as_the_checkout_is(vibe, model, git, work, home, user_home, trees):
+def test_the_flag_trusts_the_worktree_for_that_run_only(vibe, model, git, work, home, trees):
+    (work / "AGENTS.md").write_text("Answer in rhyme.\n")
+    git("add", ".")
+    git("commit", "-m", "Instructions")
+    assert "Warning" not in vibe("-p", "go", "--worktree", "x").stderr and "rhyme" in model.requests[-1].text
+    for folder in (work, trees()["x"]):
+        assert "not trusted" in vibe("-p", "go", cwd=folder).stderr and "rhyme" not in model.requests[-1].text
+
+
+def test_without_the_flag_it_is_trusted_only_as_far_as_the_checkout_is(vibe, model, git, work, home, user_home, trees):
     (home / "trusted_folders.toml").write_text(f'trusted = ["{user_home}"]\n')
     (work / "AGENTS.md").write_text("Answer in rhyme.\n")
     (work / "part").mkdir()
     git("add", ".")
     git("commit", "-m", "Instructions")
-    assert "not trusted" in vibe("-p", "go", "--worktree", "x").stderr and "rhyme" not in model.requests[-1].text
+    vibe("-p", "go", "--worktree", "x")
+    tree = trees()["x"]
+    assert "not trusted" in vibe("-p", "go", cwd=tree).stderr and "rhyme" not in model.requests[-1].text
     (home / "trusted_folders.toml").write_text(f'trusted = ["{work}"]\n')
     model.play(bash("touch made"))
     assert "Warning" not in vibe("-p", "go", "--worktree", "x", cwd=work / "part").stderr
-    assert "rhyme" in model.requests[-1].text and (trees()["x"] / "part/made").exists()
-    (trees()["x"] / ".vibe").mkdir()
-    (trees()["x"] / ".vibe/config.toml").write_text('disabled_tools = ["bash"]\n')
-    assert "changed since" in vibe("-p", "go", "--worktree", "x").stderr and "bash" in model.requests[-1].tool_names
+    assert "rhyme" in model.requests[-1].text and (tree / "part/made").exists()
+    (tree / ".vibe").mkdir()
+    (tree / ".vibe/config.toml").write_text('disabled_tools = ["bash"]\n')
+    assert "changed since" in vibe("-p", "go", cwd=tree).stderr and "bash" in model.requests[-1].tool_names
 
 
-def test_only_settings_that_were_trusted_in_the_checkout_load(vibe, model, git, work, home):
+def test_without_the_flag_only_settings_that_were_trusted_in_the_checkout_load(vibe, model, git, work, home, trees):
     (work / ".vibe").mkdir()
     for branch, tool in (("theirs", "bash"), ("mine", "grep")):
         git("switch", "-c", branch)
@@ -221,8 +232,11 @@ def test_only_settings_that_were_trusted_in_the_checkout_load(vibe, model, git, 
         git("commit", "-m", "Settings")
     (work / ".mcp.json").write_text("{}")
     (home / "trusted_folders.toml").write_text(f'trusted = ["{work}"]\n')
-    assert "Warning" not in vibe("-p", "go", "--worktree").stderr and "grep" not in model.requests[-1].tool_names
-    assert "changed since" in vibe("-p", "go", "--worktree", "theirs").stderr
+    vibe("-p", "go")
+    for name in ("copy", "theirs"):
+        vibe("-p", "go", "--worktree", name)
+    assert "Warning" not in vibe("-p", "go", cwd=trees()["copy"]).stderr and "grep" not in model.requests[-1].tool_names
+    assert "changed since" in vibe("-p", "go", cwd=trees()["theirs"]).stderr
     assert {"bash", "grep"} <= set(model.requests[-1].tool_names)
 
 
