@@ -21,7 +21,7 @@ class Cluster:
         self._vibe, self._folder = vibe, folder
 
     def start(self, *flags):
-        self._start("scheduler", "scheduler", "--port", 0, *flags)
+        self.scheduler = self._start("scheduler", "scheduler", "--port", 0, *flags)
         return self._await("scheduler", r"Scheduler at: +(\S+)")
 
     def worker(self, name, address, *flags, key="worker-key"):
@@ -100,3 +100,16 @@ def test_over_tls_strangers_are_refused_and_a_dead_batchs_tasks_stop(batch, clus
     model.play(Answer("Never", hold=threading.Event()))
     batch("--scheduler", address, "--jobs", 1, "--max-total-price", 0.002, status=3)
     assert batch.statuses == {"a": "finished", "b": "unfinished"}
+
+
+def test_a_lost_scheduler_ends_the_batch_with_what_it_has(batch, cluster, model):
+    address = cluster.start()
+    cluster.worker("one", address)
+    model.play("Done.", Answer("Never", hold=threading.Event()))
+    batch.write({"id": "a"}, {"id": "b"}, {"id": "c"})
+    process = batch.start("--scheduler", address, "--jobs", 1)
+    model.wait_for(2, timeout=60)
+    cluster.scheduler.kill()
+    assert process.wait() == 2
+    assert "Traceback" not in process.stderr.read()
+    assert batch.statuses == {"a": "finished", "b": "error", "c": "unfinished"}

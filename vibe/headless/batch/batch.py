@@ -109,9 +109,10 @@ class Batch:
             try:
                 row = await self._attempt(task, source)
             except Exception as error:  # One task's trouble is not the others'.
-                row.status, row.detail = "error", VibeError.of(error).message
-                if self.stopped:
-                    row.status, row.detail = "unfinished", "interrupted"
+                cause = VibeError.of(error)
+                row.status, row.detail = ("unfinished", "interrupted") if self.stopped else ("error", cause.message)
+                if cause.name == "disconnected" and not self.stopped:
+                    self.stop(cause.message, at_once=True)
             self.rows[task.id] = row
             del self.live[task.id]
             self.on_result(row)

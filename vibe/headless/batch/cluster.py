@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import logging
 import os
 import tempfile
 import zipfile
@@ -46,7 +47,8 @@ class Cluster:
 
     def stop(self, at_once: bool) -> None:
         self._stopped = True
-        self._cancelling = asyncio.ensure_future(self._client.cancel(list(self._futures)))
+        if self._client.status == "running":
+            self._cancelling = asyncio.ensure_future(self._client.cancel(list(self._futures)))
 
     async def _send(self, snapshot: Path) -> Any:
         if sum(file.stat().st_size for file in snapshot.rglob("*")) > MAX_SNAPSHOT_BYTES:
@@ -55,23 +57,29 @@ class Cluster:
         return self._client.submit(bytes, await asyncio.to_thread(_pack, snapshot), key=new_id("vibe-repository"))
 
     async def _call(self, function: Any, key: str, *arguments: Any) -> bytes:
-        if self._stopped:
-            raise VibeError("conflict", "The batch was stopped")
+        self._require_running()
         self._futures.add(future := self._client.submit(function, *arguments, key=key))
         try:
             answer: bytes | str = await future
         except (Exception, distributed.CancelledError) as error:
-            cause = "The batch was stopped" if self._stopped else f"The cluster gave up: {error}"
-            raise VibeError("disconnected", cause) from None
+            self._require_running()
+            raise VibeError("backend_error", f"The cluster gave up: {error}") from None
         finally:
             self._futures.remove(future)
         if isinstance(answer, str):
             raise VibeError("config_error", f"On a worker: {answer}")
         return answer
 
+    def _require_running(self) -> None:
+        """What is submitted while the client tries to reconnect may never be answered."""
+        if self._stopped or self._client.status != "running":
+            raise VibeError("disconnected", "The connection to the scheduler is closed.")
+
 
 @asynccontextmanager
 async def cluster(address: str, report: Report) -> AsyncIterator[Cluster]:
+    # Dask logs a traceback for each failure that is also raised, and those we report ourselves.
+    logging.disable(logging.ERROR)
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2 * MAX_SNAPSHOT_BYTES}):
         try:
             client = await distributed.Client(address, asynchronous=True, set_as_default=False)
@@ -98,7 +106,7 @@ async def _work(key: str, topic: str, job: bytes, snapshot: bytes) -> bytes | st
         lambda progress: worker.log_event(topic, msgspec.json.encode(progress).decode()),
     )
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
-        git_dir, folder = Path(scratch, "snapshot"), Path(scratch, "results")
+        git_dir, folder = Path(scratch, "snapshot"), Path(scratch, "results").resolve()
         await asyncio.to_thread(_unpack, snapshot, git_dir)
         running = asyncio.create_task(attempt.run(git_dir, folder, scratch))
         while not (await asyncio.wait([running], timeout=WATCH_EVERY_S))[0]:

@@ -109,7 +109,7 @@ def _task(batch: Batch, row: Row, blocks: Blocks) -> Iterator[str]:
     if not (export := batch.results.read(row.id)) or export.row() != row:
         yield element("p", "Nothing was recorded.", "notice")
         return
-    yield element("p", f"Repository: {export.task.repo} · Commit: {export.commit[:12]}", "notice")
+    yield element("p", f"Commit {export.commit[:12]} of {export.task.repo!r}", "notice")
     if (folder / HISTORY).exists():
         yield element("h2", "Conversation")
         yield from map(blocks.entry, msgspec.json.decode((folder / HISTORY).read_bytes(), type=list[Entry]))
