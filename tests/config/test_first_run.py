@@ -79,6 +79,15 @@ async def test_a_new_address_never_gets_a_stored_key_or_takes_its_place(client, 
     assert (loaded.api_key(loaded.provider), loaded.secret("MISTRAL_API_KEY")) == ("other", "stored")
 
 
+async def test_a_hosted_model_is_saved_with_its_list_prices_so_that_the_cost_limit_holds(client, machine):
+    provider = ("anthropic", "https://api.anthropic.com", "anthropic", "key")  # Saving contacts nobody.
+    await client.call(SAVE_PROVIDER, SaveParams(*provider, model="claude-sonnet-4-6"))
+    loaded = machine.load(max_price=1)
+    assert (loaded.model.prices, loaded.warnings) == ((3, 0.3, 15), [])
+    await client.call(SAVE_PROVIDER, SaveParams(*provider, model="unheard-of"))
+    assert "--max-price cannot hold" in machine.load(max_price=1).warnings[0]
+
+
 async def settle(pilot, *keys):
     await pilot.press(*keys)
     await pilot.app.workers.wait_for_complete()

@@ -16,7 +16,8 @@ from pyqwest import Client
 from tests.support.model import HttpError, ScriptedModel
 from tests.support.model_talk import KEY, Talk
 from vibe.core.config.schema import ModelConfig, ProviderConfig
-from vibe.core.models.discovery import ServedModel, list_models
+from vibe.core.models.discovery import list_models
+from vibe.core.models.endpoint import Endpoint
 from vibe.core.models.errors import ContextOverflow, ModelError
 from vibe.core.models.http import http_client, http_transport, is_local, proxy_for
 from vibe.core.models.vertex import VertexAdapter
@@ -146,8 +147,9 @@ async def test_a_server_that_is_not_running_is_reported_soon(talk_to):
         ),
         ({}, {"/api/v0/models": {"data": [{"id": "m", "max_context_length": 131072, "loaded_context_length": 8192}]}}),
         ({"max_model_len": 8192}, {"/props": HttpError(200, b"[1]"), "/api/ps": {"models": 3}}),
+        ({"max_context_length": 8192}, {}),
     ],
-    ids=["llama.cpp", "Ollama", "LM Studio", "vLLM"],
+    ids=["llama.cpp", "Ollama", "LM Studio", "vLLM", "Mistral"],
 )
 async def test_a_url_is_enough(tmp_path, listed, pages):
     with ScriptedModel() as server:
@@ -177,11 +179,11 @@ async def test_a_first_request_that_the_server_would_cut_short_is_not_sent(talk_
 async def test_listing_models_checks_a_key(talk_to, dialect):
     talk = talk_to(dialect)
     talk.server.pages["/v1/models"] = {"data": [{"id": "m", "max_context_length": 9000}]}
-    assert await list_models(talk.settings, talk.settings.provider, "another-key") == [ServedModel("m", 9000)]
+    assert await list_models(Endpoint(talk.settings, talk.settings.provider, "another-key")) == ["m"]
     assert "another-key" in str(talk.server.fetched[0].headers)
     talk.server.pages["/v1/models"] = HttpError(401, "Unauthorized")
     with pytest.raises(ModelError) as caught:
-        await list_models(talk.settings, talk.settings.provider)
+        await list_models(Endpoint(talk.settings, talk.settings.provider))
     assert caught.value.name == "unauthorized"
 
 

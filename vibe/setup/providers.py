@@ -1,6 +1,8 @@
 """The choices of the first run."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
+
+from vibe.protocol.methods.setup import ApiStyle
 
 
 class Choice(NamedTuple):
@@ -12,11 +14,11 @@ class Choice(NamedTuple):
     api_base: str | None
     hint: str
     needs_key: bool = False
-    api_style: Literal["openai", "anthropic", "openai-responses"] = "openai"
+    api_style: ApiStyle = "openai"
 
 
-def _hosted(title: str, api_base: str | None, keys_page: str, summary: str) -> Choice:
-    return Choice(title.lower(), title, summary, api_base, f"Create a key at {keys_page}", needs_key=True)
+def _hosted(title: str, api_base: str | None, keys_page: str, summary: str, style: ApiStyle = "openai") -> Choice:
+    return Choice(title.lower(), title, summary, api_base, f"Create a key at {keys_page}", True, style)
 
 
 def _local(name: str, title: str, port: int, hint: str) -> Choice:
@@ -25,12 +27,8 @@ def _local(name: str, title: str, port: int, hint: str) -> Choice:
 
 CHOICES = (
     _hosted("Mistral", None, "console.mistral.ai", "Mistral's API"),
-    _hosted("Anthropic", "https://api.anthropic.com", "console.anthropic.com", "Claude models")._replace(
-        api_style="anthropic"
-    ),
-    _hosted("OpenAI", "https://api.openai.com/v1", "platform.openai.com/api-keys", "GPT models")._replace(
-        api_style="openai-responses"
-    ),
+    _hosted("Anthropic", "https://api.anthropic.com", "console.anthropic.com", "Claude models", "anthropic"),
+    _hosted("OpenAI", "https://api.openai.com/v1", "platform.openai.com/api-keys", "GPT models", "openai-responses"),
     _hosted("OpenRouter", "https://openrouter.ai/api/v1", "openrouter.ai/keys", "Many makers' models with one key"),
     Choice("", "Another provider", "Any OpenAI-compatible address", "", "The address usually ends in /v1."),
     _local("llamacpp", "llama.cpp", 8080, "Start llama-server first, with a model that can call tools."),

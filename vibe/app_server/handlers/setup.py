@@ -39,10 +39,10 @@ async def status(server: Server, params: StatusParams) -> KeyStatus:
 async def check(server: Server, params: CheckParams) -> Checked:
     from vibe.core.config.onboarding import chosen_provider
     from vibe.core.models.discovery import list_models
+    from vibe.core.models.endpoint import Endpoint
 
     settings = load_settings(NO_PROJECT, server.environ)
-    models = await list_models(settings, chosen_provider(settings, params), params.key.strip() or None)
-    return Checked([model.name for model in models])
+    return Checked(await list_models(Endpoint(settings, chosen_provider(settings, params), params.key.strip() or None)))
 
 
 @handles(SAVE_PROVIDER)

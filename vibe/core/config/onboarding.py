@@ -53,12 +53,32 @@ def save_provider(settings: Settings, params: SaveParams) -> Saved:
             editor.set(["providers", provider.name, "api_key_env_var"], provider.api_key_env_var)
         if alias is None:
             alias = _unused(params.model or "", "-", set(config.models))
-            editor.set(["models", alias], {"name": params.model, "provider": provider.name, "alias": alias})
+            model = {"name": params.model, "provider": provider.name, "alias": alias}
+            editor.set(["models", alias], model | _list_prices(provider, params.model or ""))
         editor.set(["active_model"], alias)
         stored_in = _store(settings, provider.api_key_env_var, key) if key else None
     in_environment = settings.environ.get(provider.api_key_env_var)
     shadowed = bool(key and in_environment and in_environment != key)
     return Saved(stored_in, provider.api_key_env_var, shadowed, alias, str(settings.home))
+
+
+def _list_prices(provider: ProviderConfig, model: str) -> dict[str, float]:
+    """The cost limit rests on these. They come from a table that ships with the library, not from the network."""
+    from genai_prices import Usage, calc_price
+
+    # A small request, as a large one may fall in a dearer tier.
+    samples = {
+        "input_price": Usage(input_tokens=1000),
+        "cached_input_price": Usage(input_tokens=1000, cache_read_tokens=1000),
+        "output_price": Usage(output_tokens=1000),
+    }
+    try:
+        return {
+            key: float(calc_price(usage, model, provider_api_url=provider.api_base).total_price * 1000)
+            for key, usage in samples.items()
+        }
+    except LookupError:
+        return {}
 
 
 def _store(settings: Settings, variable: str, key: str) -> KeyStore:

@@ -70,6 +70,8 @@ class Settings(Places):
         self.auto_approve = self.config.enable_auto_approve and (options.auto_approve or profile.mode == "auto-approve")
         if options.auto_approve and not self.auto_approve:
             self.warn(f"{self.source_of('enable_auto_approve')}: enable_auto_approve = false voids --auto-approve.")
+        if options.max_price and self.provider.api_key_env_var and not any(self.model.prices):
+            self.warn(f"--max-price cannot hold: {self.model.alias!r} has no input_price and output_price.")
 
     @cached_property
     def variables(self) -> Mapping[str, str]:

@@ -7,8 +7,6 @@ from urllib.parse import quote
 
 import msgspec
 
-from vibe.core.config.schema import ProviderConfig
-from vibe.core.config.settings import Settings
 from vibe.core.models.adapter import Json
 from vibe.core.models.endpoint import NETWORK_ERRORS, Endpoint
 from vibe.core.models.errors import ModelError
@@ -23,20 +21,16 @@ MAX_PAGE_BYTES = 16 << 20
 WINDOW_KEYS = ("max_model_len", "max_context_length", "context_length", "context_window", "max_input_tokens")
 
 
-class ServedModel(msgspec.Struct, frozen=True):
-    name: str
-    window: int | None = None
-
-
-async def list_models(settings: Settings, provider: ProviderConfig, key: str | None = None) -> list[ServedModel]:
-    """With `key`, that is used in place of the saved one. A refused key raises a ModelError named `unauthorized`."""
-    return await _listed(Endpoint(settings, provider, key))
+async def list_models(endpoint: Endpoint) -> list[str]:
+    """A refused key raises a ModelError named `unauthorized`."""
+    listing = await _get(endpoint, _models_url(endpoint), LIST_SECONDS)
+    return [entry["id"] for entry in _entries(listing, "data", "id")]
 
 
 async def default_model(endpoint: Endpoint) -> str:
     """The first that can chat. A server that keeps no list has one model, and takes any name for it."""
     try:
-        names = [model.name for model in await _listed(endpoint) if "embed" not in model.name.lower()]
+        names = [name for name in await list_models(endpoint) if "embed" not in name.lower()]
     except ModelError as error:
         if error.name == "unauthorized" or not endpoint.reached:
             raise
@@ -69,13 +63,8 @@ async def real_window(endpoint: Endpoint, name: str) -> int | None:
         windows += [generation.get("n_ctx")] if isinstance(generation, dict) else []
         windows += [entry.get("context_length") for entry in _named(ollama, "models", "name", name)]
         windows += [entry.get("loaded_context_length") for entry in _named(lm_studio, "data", "id", name)]
-    windows += [_window(entry) for entry in _named(listing, "data", "id", name)]
-    return next(filter(_is_count, windows), None)
-
-
-async def _listed(endpoint: Endpoint) -> list[ServedModel]:
-    listing = await _get(endpoint, _models_url(endpoint), LIST_SECONDS)
-    return [ServedModel(entry["id"], _window(entry)) for entry in _entries(listing, "data", "id")]
+    windows += [entry.get(key) for entry in _named(listing, "data", "id", name) for key in WINDOW_KEYS]
+    return next((window for window in windows if isinstance(window, int) and window > 1), None)
 
 
 def _models_url(endpoint: Endpoint) -> str:
@@ -100,11 +89,3 @@ def _entries(page: Json, list_key: str, name_key: str) -> list[Json]:
 
 def _named(page: Json, list_key: str, name_key: str, name: str) -> Iterator[Json]:
     return (entry for entry in _entries(page, list_key, name_key) if entry[name_key] in (name, f"{name}:latest"))
-
-
-def _window(entry: Json) -> int | None:
-    return next(filter(_is_count, map(entry.get, WINDOW_KEYS)), None)
-
-
-def _is_count(value: object) -> bool:
-    return isinstance(value, int) and value > 1

@@ -8,6 +8,7 @@ from vibe.protocol.methods import Method, Params
 from vibe.protocol.objects import AgentConfig
 from vibe.protocol.wire import Wire
 
+ApiStyle = Literal["openai", "anthropic", "openai-responses"]
 KeyStore = Literal["environment", "dotenv", "keyring"]
 
 
@@ -31,7 +32,7 @@ class CheckParams(Params):
 
     provider: str
     api_base: str | None = None
-    api_style: Literal["openai", "anthropic", "openai-responses"] = "openai"
+    api_style: ApiStyle = "openai"
     key: str = ""
 
 
