@@ -143,6 +143,11 @@ async def test_without_a_sandbox_git_asks_in_a_repository_that_the_model_could_h
     assert (await project.policy(tier="off").run("cd src && git status")).verdict == "ask"
 
 
+async def test_leaving_a_secret_file_out_does_not_ask_for_it(project):
+    for command in ("tar czf a.tgz --exclude .env .", "rsync -a --exclude .env . copy"):
+        assert (await project.policy().run(command)).verdict == "allow"
+
+
 async def test_plain_git_gets_a_writable_repository(project):
     policy = project.policy()
     for command in (
@@ -153,6 +158,7 @@ async def test_plain_git_gets_a_writable_repository(project):
         "git stash; git merge --no-ff topic; git stash pop",
         "cd src && GIT_EDITOR=true git rebase --continue",
         "git tag -a v1 -m '-fix docs'",
+        "git reset --hard && git reflog --oneline -5 && git bisect log && git submodule status --recursive",
         "git branch -d merged && git reset --soft HEAD~1",
     ):
         ruling = await policy.run(command)

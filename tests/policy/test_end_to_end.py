@@ -108,3 +108,21 @@ async def test_no_secret_reaches_the_model_or_the_disk_and_an_edit_keeps_it(sess
     logs = "".join(path.read_text() for path in (home / "logs").rglob("*") if path.is_file())
     for seen in (logs, repr([request.body for request in model.requests]), repr(user.events)):
         assert "API_TOKEN" in seen and SECRET not in seen and "made-up-variable" not in seen
+
+
+def test_a_headless_run_names_the_flag_for_a_variable_that_a_command_needs(vibe, model):
+    needs_it = "python3 -c 'import os; os.environ[\"DEPLOY_TOKEN\"]'"
+    model.play(bash(needs_it), bash(f'DEPLOY_TOKEN="$DEPLOY_TOKEN" {needs_it}'), "Done.")
+    assert "To allow it: --allow-env DEPLOY_TOKEN" in vibe("-p", "go", env={"DEPLOY_TOKEN": SECRET}).stderr
+    assert 'Put DEPLOY_TOKEN="$DEPLOY_TOKEN" before' in model.requests[-1].results[0]
+
+
+async def test_a_yes_gives_a_variable_to_that_command_alone(session, model, work, environ):
+    environ |= {"DEPLOY_TOKEN": SECRET, "PORT": "80", "PWD": "/", "EDITOR": "vi"}
+    unasked = "PORT=1; echo $PORT $PWD $EDITOR $UNSET '$DEPLOY_TOKEN' <<'EOF'\n$DEPLOY_TOKEN\nEOF\nenv > after"
+    model.play(bash('echo "${DEPLOY_TOKEN:?}" > given'), bash(unasked), "Done.")
+    user = await session()
+    user.will_answer("approve")
+    await user.say()
+    assert len(user.questions) == 1
+    assert (work / "given").read_text() == f"{SECRET}\n" and SECRET not in (work / "after").read_text()

@@ -43,6 +43,8 @@ api_key = os.environ["API_KEY"]; password = request.form["password"]; Authorizat
 postgres://user:password@localhost:5432/db https://example.com:8080/a@b1 git@example.com:a/b.git
 if line == "-----BEGIN PRIVATE KEY-----": return parsePrivateKeyFromTheGivenEncodedStringValue(line)
 FROM postgres; listen(3600); mistral-large-2411 /run/agent.1234.sock your_api_key_here
+rows.sort(key="created_at"); get("https://login.example.com", "Bearer your_access_token_goes_here_1")
+AKIAIOSFODNN7EXAMPLE postgres://user:password123@localhost/db
 """
 
 
@@ -81,6 +83,7 @@ async def test_the_values_of_secret_files_are_learnt(tmp_path):
     files = {
         ".env.test": "\ufeffexport STRIPE_KEY='not-a-real-key'\r\n\r\nPOSTGRES_PASSWORD=postgres\r\nTOKEN_TTL=3600\r\n"
         f"MODEL=mistral-large-2411\r\nDSN={made_up(22)}\r\nDATABASE_URL=mysql://app:hunter2@db/app\r\n",
+        ".env": "SORT_KEY=created_at\nAUTH_SERVER=login.example.com\nEMPTY_TOKEN=\n=x\nX_KEY='never closed\n",
         ".env.example": "API_KEY=your_api_key_here\n",
         ".netrc": "machine example.com login me password from-the-netrc\n",
         "master.key": made_up(23) + "\n",

@@ -178,7 +178,8 @@ async def test_what_a_server_is_given_is_kept_and_is_its_own(project):
     need = Connects("example.com", 443)
     await answer(project.policy(), "mcp", need, "approve_for_project", holder="mcp:docs")
     policy = project.policy()
-    assert policy.granted("mcp:docs").hosts == {"example.com"} and not policy.granted("mcp:other").hosts
+    own, other = [await policy.rule("mcp", [need], holder=holder) for holder in ("mcp:docs", "mcp:other")]
+    assert (own.verdict, other.verdict) == ("allow", "ask") and "mcp:other" in other.reason
     assert await verdict(policy, need) == "ask"
 
 

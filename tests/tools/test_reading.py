@@ -154,3 +154,14 @@ async def test_grep_obeys_the_repositorys_ignore_file_from_a_subfolder_and_none_
     plant(work, {"part/a.py": "hit\n", "part/built": "hit\n"})
     await tools.open(cwd=str(work / "part"), no_sandbox=no_sandbox)
     assert (await tools.grep(pattern="hit")).output_text == "a.py:1:hit"
+
+
+@pytest.mark.parametrize("linked", [False, True])
+async def test_an_installation_in_the_workspace_gives_no_unconfined_rg(tools, work, tmp_path, monkeypatch, linked):
+    plant(tmp_path, {"rg": f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
+    (tmp_path / "rg").chmod(0o755)
+    (os.symlink if linked else os.link)(tmp_path / "rg", work / "rg")
+    monkeypatch.setattr("sysconfig.get_path", lambda *_: str(work))
+    await tools.open(no_sandbox=True)
+    await tools.grep(pattern="hit")
+    assert not (tmp_path / "ran").exists()

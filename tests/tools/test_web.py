@@ -62,7 +62,7 @@ async def test_a_page_arrives_as_markdown_marked_as_data(browsing, serve):
     url = site.url.replace("127.0.0.1", "localhost")
     state = await browsing.web_fetch(url=url)
     assert state.output["content"].strip() == f"# Café\n\nSee [this]({url}/next)"
-    assert state.output_text.startswith(f'<data from="{url}/moved">')
+    assert state.untrusted == f"{url}/moved"
     assert len(browsing.driver.questions) == 1
 
 

@@ -60,8 +60,8 @@ class Redactor:
                 self.learn(line, name)
         elif credentials.is_distinctive(secret):
             self._look_for(secret, (0, len(secret), name))
-        elif before and len(secret) > 3 and secret.lower() not in ("true", "false", "none", "null"):
-            self._look_for(before + secret + after, (len(before), len(before) + len(secret), name))
+        elif before:
+            self._learn_beside(secret, name, before, after)
 
     async def learn_files(self, paths: Iterable[Path]) -> None:
         """Learns the values in .env and key files. Other files, and unchanged ones, cost at most a `stat`."""
@@ -148,6 +148,10 @@ class Redactor:
                 if match[0] in self._key_lines or match[0][1:] in self._key_lines:
                     yield match.start() + (match[0] not in self._key_lines), match.end(), "private_key"
 
+    def _learn_beside(self, secret: str, name: str, before: str, after: str = "") -> None:
+        if len(secret) > 3 and secret.lower() not in ("true", "false", "none", "null"):
+            self._look_for(before + secret + after, (len(before), len(before) + len(secret), name))
+
     def _look_for(self, needle: str, span: Span) -> None:
         if needle not in self._known:
             self._known = self._known | {needle: span}
@@ -158,7 +162,11 @@ class Redactor:
         """`written` is the setting as a file has it."""
         is_path = value.startswith(("/", "~/", "./", "${")) and not credentials.looks_random(value)
         if value and (certain or (credentials.names_secret(name) and not is_path)):
-            self.learn(value, name, written.rpartition(value)[0] or f"{name}=")
+            before = written.rpartition(value)[0] or f"{name}="
+            if not certain and credentials.may_be_a_name(name, value):
+                self._learn_beside(value, name, before)
+            else:
+                self.learn(value, name, before)
         elif "@" in value and (login := re.search(r"(://[^/:@\s]*:)([^/\s]+)@", value)):
             self.learn(login[2], name, login[1], "@")
 

@@ -15,6 +15,7 @@ from vibe.core.policy.programs import INSPECTORS, only_inspects, prefix
 from vibe.core.policy.review import Review
 from vibe.core.policy.ruling import Question
 from vibe.core.policy.shell import Command, parse
+from vibe.core.policy.variables import withheld
 from vibe.core.workspace.git import find_checkout
 
 # Any other variable, such as PATH or LD_PRELOAD, may change what a program does.
@@ -61,7 +62,7 @@ class CommandReview:
         self._mentions = Mentions(review, self._script, confined)
         self._read_only = self._plain and all(map(self._inspects, self._commands))
         review.findings.read_only &= self._read_only
-        review.give(env=frozenset(review.settings.options.allow_env))
+        self._rule_on_variables()
         self._check_lists()
         if not self._read_only and "[redacted:" in self._need.command and re.search(PLACEHOLDER, self._need.command):
             review.refuse(_PLACEHOLDER_WRITTEN)
@@ -116,6 +117,14 @@ class CommandReview:
         if not review.runs_unasked():
             remedy = "" if chosen else " `vibe doctor` says how to get one."
             self._ask_unless_allowed(f"{summary}, so this would run with your rights.{remedy}", inspection_runs=chosen)
+
+    def _rule_on_variables(self) -> None:
+        review = self._review
+        names = withheld(review.settings, self._script.inherited, self._confined)
+        review.give(env=frozenset(names))
+        for name in names:
+            reason = f"This uses ${name} from your environment, which commands do not inherit."
+            review.ask_unless_granted(Question(reason, name, Grant("variable", name), f"--allow-env {name}"))
 
     async def _rule_on_paths(self, outside_asks: bool = True) -> None:
         for path, use in self._mentions.found:

@@ -6,9 +6,12 @@ from functools import cache
 
 PLACEHOLDER = r"\[redacted:\w+:[0-9a-f]+\]"
 
+# How a stand-in such as your_access_token_1 begins, and a random token all but never.
+_WORDS = r"(?:[a-z]{2,20}[_-]){3}|(?:[A-Z]{2,20}_){3}"
+
 # Each format's fixed start, its name, and the rest. Where there is a group, only that part is secret.
 FORMATS: dict[str, tuple[str, str]] = {
-    "AKIA": ("aws_key_id", r"[A-Z0-9]{16}\b"),
+    "AKIA": ("aws_key_id", r"[A-Z0-9]{16}(?<!EXAMPLE)\b"),
     "ASIA": ("aws_key_id", r"(?=[A-Z]*\d)[A-Z2-7]{16}\b"),
     "secret_access_key": ("aws_secret", r"""["']? {0,3}[=:] {0,3}["']?([A-Za-z0-9/+]{40})(?![\w/+])"""),
     "SECRET_ACCESS_KEY": ("aws_secret", r"""["']? {0,3}[=:] {0,3}["']?([A-Za-z0-9/+]{40})(?![\w/+])"""),
@@ -31,10 +34,10 @@ FORMATS: dict[str, tuple[str, str]] = {
     "dckr_pat_": ("docker_token", r"[\w-]{27,64}"),
     "AGE-SECRET-KEY-1": ("age_key", r"[A-Z0-9]{58}"),
     "eyJ": ("jwt", r"(?<![_-]eyJ)[\w-]{10,1000}+\.eyJ[\w-]{10,2800}+\.[\w-]{16,1000}"),
-    "Bearer ": ("bearer_token", r"(?=[a-zA-Z._~+/-]{0,80}\d)([\w.~+/-]{24,2000}=*)"),
+    "Bearer ": ("bearer_token", rf"(?!{_WORDS})(?=[a-zA-Z._~+/-]{{0,80}}\d)([\w.~+/-]{{24,2000}}=*)"),
     "://": (
         "url_password",
-        r"[\w.%+-]{0,80}+:(?=([\w.%+=~!-]{8,200}+)@)(?=[^@]*?[A-Za-z])(?=[^@]*?(?<!%)(?<!%\d)\d)",
+        r"[\w.%+-]{0,80}+:(?!(?:my|test)?(?:pass|password|secret)123@)(?=([\w.%+=~!-]{8,200}+)@)(?=[^@]*?[A-Za-z])(?=[^@]*?(?<!%)(?<!%\d)\d)",
     ),
 }
 KEY_HEADER = "PRIVATE KEY"
@@ -43,6 +46,7 @@ LONGEST_KEY = 16_000
 
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY")
 _SECRET_PARTS = {"AUTH", "AUTHORIZATION", "COOKIE", "KEYS", "PASS", "PAT", "PW", "SALT", "SECRETS", "WEBHOOK"}
+_SURELY_SECRET = r"PASS|PW|SECRET|CREDENTIAL|SALT|(TOKEN|AUTH|AUTHORIZATION|PAT|(?<!_)KEYS?)$|(API|ACCESS|PRIVATE)_KEY"
 # A name that ends in one of these tells about a secret, and does not hold it.
 _ABOUT = "ALGORITHM BACKEND DIR DOMAIN ENABLED ENDPOINT ENV EXPIRY FILE HEADER HOST ID METHOD MODE NAME PATH PREFIX"
 _ABOUT += " COMMIT PROVIDER SHA SOCK TTL TYPE URI URL USER USERNAME VAR VERSION"
@@ -79,6 +83,12 @@ def names_no_secret(name: str) -> bool:
     """Whether the name speaks against it, however random the value."""
     name = name.upper().replace("-", "_")
     return name.rpartition("_")[2] in _ABOUT.split() or "PUBLI" in name or name.startswith("GIT_CONFIG")
+
+
+def may_be_a_name(name: str, value: str) -> bool:
+    """As in SORT_KEY=created_at or AUTH_SERVER=login.example.com, whose values ordinary code holds as well."""
+    surely_secret = re.search(_SURELY_SECRET, name.upper().replace("-", "_"))
+    return not surely_secret and re.fullmatch(r"[a-z]{1,15}([._-][a-z]{1,15}){0,2}", value) is not None
 
 
 def looks_random(value: str) -> bool:

@@ -24,11 +24,12 @@ _READING_FORMS = {
     "branch": _LISTING,
     "tag": _LISTING,
     "stash": r"\0(list|show)(\0.*)?",
-    "reflog": r"(\0(show|HEAD|-\d+|-n\0\d+)(\0.*)?)?",
+    "reflog": r"(\0(show|list|HEAD|-\d+|-n|--(oneline|all|(date|format|pretty)=[^\0]*))(\0.*)?)?",
+    "bisect": r"\0log",
     "remote": r"(\0-v|\0get-url\0\w+)?",
     "config": r"(\0--(global|local|show-origin))*\0(-l|--list|(--get(-all|-regexp)?\0|get\0)?\w+\.[\w.-]+)",
     "worktree": r"\0list(\0--porcelain)?",
-    "submodule": r"(\0status)?",
+    "submodule": r"(\0status(\0--recursive)?)?",
     "symbolic-ref": r"(\0(--short|-q))*\0HEAD",
 }
 # The plain local verbs, each with the options that make it run a program or write somewhere else.
@@ -97,7 +98,9 @@ def _effect(verb: str, given: Sequence[Word]) -> Effect:
         return "other" if unclear or has_option(options if _ends_options(options) else given, _READING_BUT) else "reads"
     drops = verb == "stash" and any(not word.known or word.text in ("drop", "clear") for word in given[:1])
     forces = verb == "push" and any(word.text.startswith(("+", ":")) for word in given)
-    if verb in _DESTROYING or drops or forces or has_option(given, _DESTROYING_OPTIONS.get(verb, "")):
+    # With no commit to go to, a reset moves no branch, and undo covers the files.
+    stays = verb == "reset" and all(word.text in ("--hard", "-q", "HEAD") for word in given)
+    if verb in _DESTROYING or drops or forces or (has_option(given, _DESTROYING_OPTIONS.get(verb, "")) and not stays):
         return "destroys"
     if verb == "push":
         return "pushes"

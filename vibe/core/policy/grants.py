@@ -10,7 +10,9 @@ import msgspec
 from vibe.core.config.files import read_text
 from vibe.protocol.errors import VibeError
 
-Kind = Literal["read", "write", "edit", "prefix", "command", "unconfined", "host", "private", "tool", "agent"]
+Kind = Literal[
+    "read", "write", "edit", "prefix", "command", "unconfined", "variable", "host", "private", "tool", "agent"
+]
 
 _LABELS: dict[Kind, str] = {
     "read": "reading {}",
@@ -19,6 +21,7 @@ _LABELS: dict[Kind, str] = {
     "prefix": "{} *",
     "command": "exactly: {}",
     "unconfined": "{} * outside the sandbox",
+    "variable": "the variable {}, for commands that name it",
     "host": "connecting to {}",
     "private": "connecting to the private address {}",
     "tool": "the tool {}",

@@ -71,10 +71,10 @@ def give_kept_paths(review: Review) -> None:
     """A program may need a path that its command does not name, as a dev server needs `.env`."""
     access, workspace = review.findings.access, review.workspace
     reads = (value for value in review.granted("read") if not (value.endswith("/") and workspace.contains(Path(value))))
-    review.give(read=access.read | granted_paths(reads), write=access.write | granted_paths(review.granted("write")))
+    review.give(read=access.read | _still_real(reads), write=access.write | _still_real(review.granted("write")))
 
 
-def granted_paths(values: Iterable[str]) -> frozenset[Path]:
+def _still_real(values: Iterable[str]) -> frozenset[Path]:
     """Those that still exist, and have not been turned into links to something else."""
     paths = (Path(value) for value in values)
     return frozenset(path for path in paths if os.path.exists(path) and os.path.realpath(path) == str(path))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vibe.core.needs import Access, Calls, Connects, Need, Reads, Runs, Spawns, Writes
+from vibe.core.needs import Calls, Connects, Need, Reads, Runs, Spawns, Writes
 from vibe.core.policy.grants import Grant, SavedGrants
 from vibe.core.policy.ruling import Findings, Ruling
 from vibe.protocol.callbacks import Decision
@@ -72,16 +72,6 @@ class Policy:
             self._saved.add(replace(grant, project=str(self.settings.cwd)) for grant in grants)
         elif decision.type == "approve_for_session":
             self.memory.grants += [grant for grant in grants if grant not in self.memory.grants]
-
-    def granted(self, holder: str) -> Access:
-        """What a hook or MCP server was given earlier."""
-        from vibe.core.policy.paths import granted_paths
-
-        def values(*kinds: str) -> frozenset[str]:
-            return frozenset(grant.value for grant in self._held_by(holder) if grant.kind in kinds)
-
-        read, write = granted_paths(values("read")), granted_paths(values("write"))
-        return Access(read=read, write=write, hosts=values("host", "private"))
 
     def saw_untrusted(self) -> None:
         """Web or MCP content has entered the conversation."""

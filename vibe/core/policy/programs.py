@@ -1,7 +1,8 @@
 """What well-known programs do with their arguments."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import pairwise
 
 from vibe.core.policy.paths import Use
 from vibe.core.policy.words import Word, literal
@@ -59,8 +60,10 @@ def has_option(arguments: Sequence[Word], options: str) -> bool:
     return False
 
 
-def operands(arguments: Sequence[Word]) -> list[Word]:
-    return [word for word in arguments if not word.text.startswith("-")]
+def operands(arguments: Sequence[Word], valued: Container[str] = ()) -> list[Word]:
+    """Without the options, and without the value that follows each of those in `valued`."""
+    pairs = pairwise([literal(""), *arguments])
+    return [word for before, word in pairs if not word.text.startswith("-") and before.text not in valued]
 
 
 def only_inspects(name: str, arguments: Sequence[Word]) -> bool:
@@ -87,11 +90,10 @@ def takes_files(name: str) -> bool:
     return name not in _NO_FILES
 
 
-def possible_paths(arguments: Sequence[Word]) -> Iterator[Word]:
+def possible_paths(arguments: Sequence[Word], valued: Container[str] = ()) -> Iterator[Word]:
     """Every operand, and every value that is joined to an option."""
+    yield from operands(arguments, valued)
     for word in arguments:
-        if not word.text.startswith("-"):
-            yield word
         joined = re.fullmatch(r"[\w-]+=(.+)|-[a-zA-Z]+([/.].+)", word.text) if word.known else None
         if joined and not word.text.startswith(("--exclude", "--ignore", "--include", "--glob")):
             yield literal(joined[1] or joined[2])
@@ -99,10 +101,10 @@ def possible_paths(arguments: Sequence[Word]) -> Iterator[Word]:
 
 def named_files(name: str, arguments: Sequence[Word]) -> Iterator[tuple[Word, Use]]:
     """The arguments that seem to be paths. Only the sandbox can tell what a program really opens."""
-    given = operands(arguments)
+    skipped = {"--exclude"} if name in ("rsync", "tar", "zip") else ()
+    given = operands(arguments, skipped)
     if name in _SEARCHERS:
-        values = {index + 1 for index, word in enumerate(arguments) if word.text in _VALUED_OPTIONS}
-        files = operands([word for index, word in enumerate(arguments) if index not in values])
+        files = operands(arguments, _VALUED_OPTIONS)
         in_place = name == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", word.text) for word in arguments)
         has_pattern = not any(word.text in ("-f", "--files") for word in arguments)
         yield from ((word, "replace" if in_place else "read") for word in files[has_pattern:])
@@ -118,7 +120,7 @@ def named_files(name: str, arguments: Sequence[Word]) -> Iterator[tuple[Word, Us
         yield from ((word, "write" if name in _WRITERS else "replace") for word in given)
     elif takes_files(name):
         use: Use = "list" if name in _LISTERS else "read" if name in _READERS else "any"
-        yield from ((word, use) for word in possible_paths(arguments))
+        yield from ((word, use) for word in possible_paths(arguments, skipped))
 
 
 _SUBCOMMAND_PROGRAMS = "apt brew bun bundle cargo deno docker dotnet git go helm just kubectl make mvn npm npx pip pip3"

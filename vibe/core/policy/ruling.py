@@ -76,9 +76,10 @@ class Findings(Struct):
         # A hook or a server would otherwise ask at every start.
         yes = keeping[1:] if holder and keeping else ("approve", *keeping)
         flags = dict.fromkeys(question.flag for question in questions)
+        reason = " ".join(dict.fromkeys(question.reason for question in questions))
         return Ruling(
             "ask",
-            " ".join(dict.fromkeys(question.reason for question in questions)),
+            f"{holder} asks: {reason}" if holder else reason,
             "user",
             list(dict.fromkeys(map(_permission, questions))),
             (*yes, "deny", "cancel_turn"),

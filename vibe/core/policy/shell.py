@@ -45,10 +45,14 @@ class Command(Struct):
 
 
 class Script(Struct):
-    """If it is not `understood`, the commands are those that could be made out, and there may be more."""
+    """If it is not `understood`, the commands are those that could be made out, and there may be more.
+
+    `inherited` are the variables that it expands without having set them.
+    """
 
     commands: list[Command] = []
     assigned: set[str] = set()
+    inherited: set[str] = set()
     understood: bool = True
 
 
@@ -122,8 +126,14 @@ class _Reader:
     def search(self, node: Node) -> None:
         """Finds what commands it can in a construct that is not known here."""
         self.expect(False)
+        self.note_variable(node)
         for child in node.named_children:
             self.statement(child)
+
+    def note_variable(self, node: Node) -> None:
+        name = re.match(r"\$\{?(\w+)", self.text(node)) if node.type in ("simple_expansion", "expansion") else None
+        if name and name[1] not in self.script.assigned:
+            self.script.inherited.add(name[1])
 
     def group(self, node: Node) -> None:
         after_statement = False
@@ -145,12 +155,11 @@ class _Reader:
             after_statement = child.is_named
 
     def assignment(self, node: Node) -> None:
-        self.script.assigned.add(name := self.text(node).partition("=")[0])
-        value = node.child_by_field_name("value")
+        name, value = self.text(node).partition("=")[0], node.child_by_field_name("value")
         self.expect(name.isidentifier() and self.text(node) == f"{name}={self.text(value) if value else ''}")
         word = self.word(value) if value else literal("")
-        if name.endswith(("PAGER", "EDITOR")) and word.known and word.text in ("cat", "true", ":", ""):
-            self.script.assigned.discard(name)
+        if not (name.endswith(("PAGER", "EDITOR")) and word.known and word.text in ("cat", "true", ":", "")):
+            self.script.assigned.add(name)
 
     def simple(self, node: Node) -> None:
         command = Command([], self.folder)
@@ -208,6 +217,8 @@ class _Reader:
         for index, child in enumerate(node.children):
             if child.type in ("heredoc_body", "heredoc_end"):
                 following.extend(part for part in child.named_children if part.type in _SUBSHELLS)
+                for part in child.named_children:
+                    self.note_variable(part)
                 continue
             self.expect(not self.source[line_end : child.start_byte].strip(b" \t"))
             line_end = child.end_byte
@@ -251,6 +262,7 @@ class _Reader:
 
     def word(self, node: Node) -> Word:
         kind, text = node.type, self.text(node)
+        self.note_variable(node)
         if kind in ("command_name", "concatenation"):
             return self.joined(node)
         if kind == "string":

@@ -1,13 +1,14 @@
 """`bash`: one command, to its end or its time limit, or started as a job."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from vibe.core.host import Host
-from vibe.core.needs import Need, Runs
+from vibe.core.needs import Access, Need, Runs
 from vibe.core.tools.base import Invocation, ToolError, ToolResult
 from vibe.core.tools.command import Command, with_notes
 from vibe.core.tools.hosted import HostedTool
@@ -66,6 +67,8 @@ class Bash(HostedTool[BashArguments]):
         code = await self._finish(command, seconds, call)
         text, cut = await self._logs.excerpt(command.take(), self.option("max_output_bytes", 16_000))
         notes = await command.process.notes(text[-4000:])
+        if code:
+            notes += self._missing_variables(text[-4000:], call.access)
         if code is None:
             notes.append(f"Did not finish: stopped after {seconds:g} seconds. Raise timeout_seconds or set background.")
         elif left := command.process.lingering():
@@ -74,6 +77,16 @@ class Bash(HostedTool[BashArguments]):
         result = _result(text, code, [*notes, f"Exit code {code}"] if code else notes)
         result.output |= {"truncated": cut, "timedOut": code is None}
         return result
+
+    def _missing_variables(self, complaint: str, access: Access) -> list[str]:
+        from vibe.core.policy.variables import withheld
+
+        named = set(re.findall(r"\b[A-Z][A-Z0-9]*_\w+", complaint)) - access.env
+        return [
+            f"{name} is set for the user, but commands do not inherit it. "
+            f'Put {name}="${name}" before the command, and the user is asked for it.'
+            for name in withheld(self.host.settings, named, access.confined)[:3]
+        ]
 
     async def _start(self, arguments: BashArguments, call: Invocation) -> Command:
         if "\0" in arguments.command or len(arguments.command.encode()) > MAX_COMMAND_BYTES:

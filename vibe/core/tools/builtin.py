@@ -31,9 +31,9 @@ class Builtins:
     ) -> None:
         logs = Logs(host)
         self._seen = Seen()
-        self._jobs = Jobs(host, logs, wake)
+        self.jobs = Jobs(host, logs, wake)
         self.tools: list[Tool[Any]] = [
-            Bash(host, logs, self._jobs),
+            Bash(host, logs, self.jobs),
             ReadFile(host, self._seen),
             WriteFile(host, self._seen),
             Edit(host, self._seen),
@@ -44,13 +44,13 @@ class Builtins:
         if search_is_configured(settings):
             self.tools.append(WebSearch(host))
         if settings.offers("bash"):
-            self.tools.append(JobTool(self._jobs))
+            self.tools.append(JobTool(self.jobs))
         if ask:
             self.tools.append(AskUserQuestion(ask))
 
     @property
     def busy(self) -> bool:
-        return self._jobs.busy
+        return self.jobs.busy
 
     def recall(self, output: Any) -> None:
         """Takes a past file effect's `output`, so that a resumed conversation still notices a changed file."""
@@ -58,7 +58,7 @@ class Builtins:
             self._seen.note(Path(output["filePath"]), output["fingerprint"])
 
     def stop_jobs(self) -> None:
-        self._jobs.stop_all()
+        self.jobs.stop_all()
 
     async def close(self) -> None:
         self.stop_jobs()

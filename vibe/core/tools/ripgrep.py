@@ -64,7 +64,8 @@ class Search:
             raise ToolError(f"{self._start} is not a regular file or a folder.")
         if "\0" in self._pattern + self._glob:
             raise ToolError("A pattern cannot hold a NUL.")
-        wanted, program = _glob_pattern(self._glob), ripgrep_program(self._host.workspace)
+        tier = await self._host.sandbox.tier()
+        wanted, program = _glob_pattern(self._glob), ripgrep_program(self._host.workspace, tier.confines)
         readable = (
             access.read | {program, *self._ignore_files} | ({self._target} if os.path.isabs(self._start) else set())
         )
@@ -142,11 +143,13 @@ def _glob_pattern(glob: str) -> re.Pattern[str]:
         raise ToolError(f"The glob is not valid: {error.msg}.") from None
 
 
-def ripgrep_program(workspace: Workspace) -> Path:
-    """The copy installed with this package, or the system's; never one found through PATH."""
+def ripgrep_program(workspace: Workspace, confined: bool = False) -> Path:
+    """This package's copy or the system's, never one from PATH. One that commands can replace runs only confined."""
     own = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
-    candidates = [Path(folder, "rg").resolve() for folder in (*own, "/usr/local/bin", "/usr/bin")]
-    found = sorted((path for path in candidates if os.access(path, os.X_OK)), key=workspace.contains)
-    if not found:
-        raise ToolError("ripgrep is missing from this installation. Search with bash instead.")
-    return found[0]
+    candidates = [Path(folder).resolve() / "rg" for folder in (*own, "/usr/local/bin", "/usr/bin")]
+    found = [path for path in candidates if os.access(path, os.X_OK)]
+    roots = workspace.covered_roots
+    beyond_reach = [path for path in found if not any(map(path.is_relative_to, roots))]
+    if not (usable := beyond_reach or (found if confined else [])):
+        raise ToolError("There is no ripgrep outside the workspace. Install one, or search with bash instead.")
+    return usable[0].resolve()
