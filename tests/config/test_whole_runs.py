@@ -30,6 +30,13 @@ def test_a_wrong_type_or_a_missing_key_stops_before_any_request(vibe, configure,
     assert model.requests == []
 
 
+def test_a_missing_prompt_and_a_faulty_env_line_are_told_with_their_files(vibe, configure, home):
+    (home / ".env").write_text("A=1\nnot a variable\n")
+    assert vibe("-p", "go").stderr == f"Warning: {home}/.env: line 2 is skipped. Write it as NAME=value.\n"
+    configure(top='system_prompt_id = "clii"')
+    assert f"{home}/config.toml: system_prompt_id: " in vibe("-p", "go", status=1).stderr
+
+
 def test_a_changed_project_cannot_redirect_a_headless_run(vibe, home, work, model):
     (home / "trusted_folders.toml").write_text(f'trusted = ["{work}"]')
     vibe("-p", "go")

@@ -68,5 +68,10 @@ def test_a_spent_quota_ends_the_run_with_the_reason_and_without_the_key(vibe, mo
     assert "The monthly quota of [key] is spent." in result.stderr
 
 
+def test_a_prompt_that_the_server_cut_short_is_told_with_the_remedy(vibe, model):
+    model.play(Answer("Yes.", usage=(4096,)))
+    assert "OLLAMA_CONTEXT_LENGTH" in vibe("-p", "word " * 7200).stderr
+
+
 def test_tracing_variables_of_another_program_do_no_harm(vibe):
     assert vibe("-p", "go", env={"OTEL_PROPAGATORS": "b3,xray"}).stdout == "Done.\n"

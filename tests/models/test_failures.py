@@ -65,7 +65,9 @@ async def test_the_wait_is_the_one_that_the_server_asks_for(talk_to):
         (HttpError(400, "Your credit balance is too low"), "credit balance"),
         (HttpError(401, f"Incorrect key: {KEY}"), r"Incorrect key: \[key\].*Check SCRIPTED_KEY"),
         (HttpError(500, "model requires more system memory (19.1 GiB) than is available"), "more system memory"),
-        (HttpError(404, "No such model"), "No such model.*api_base"),
+        (HttpError(404, "No such model"), r"No such model\. Check.*api_base"),
+        (HttpError(400, {"error": {"message": "Failed", "metadata": {"raw": '{"error": "Bad name"}'}}}), ": Bad name$"),
+        (HttpError(200, {"error": "Unexpected endpoint or method."}), "Unexpected endpoint"),
         (HttpError(400, b"<h1>Bad\x1b[2J</h1>\n<p>request</p>"), r"400: Bad \[2J request$"),
     ],
 )

@@ -1,6 +1,7 @@
 """Where API keys and proxy variables live besides the environment: the home's .env file and the OS keyring."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -11,15 +12,20 @@ KEYRING_SERVICES = ("ai.mistral.vibe", "vibe")
 _PIPE_WAIT_SECONDS = 60
 
 
-def read_dotenv(path: Path) -> dict[str, str]:
+def read_dotenv(path: Path, warn: Callable[[str], None] = lambda _: None) -> dict[str, str]:
     text = _read_pipe(path) if path.is_fifo() else read_text(path)
     if not text:
         return {}
     from io import StringIO
 
-    from dotenv import dotenv_values
+    from dotenv.main import resolve_variables
+    from dotenv.parser import parse_stream
 
-    return {name: value for name, value in dotenv_values(stream=StringIO(text)).items() if value}
+    lines = list(parse_stream(StringIO(text)))
+    for faulty in (line for line in lines if line.error):
+        warn(f"{path}: line {faulty.original.line} is skipped. Write it as NAME=value.")
+    values = resolve_variables([(line.key, line.value) for line in lines if line.key], override=True)
+    return {name: value for name, value in values.items() if value}
 
 
 @cache

@@ -76,7 +76,7 @@ class Settings(Places):
     @cached_property
     def variables(self) -> Mapping[str, str]:
         """The process's variables, with the unset and empty ones filled from the home's .env file."""
-        saved = read_dotenv(self.home / ".env")
+        saved = read_dotenv(self.home / ".env", self.warn)
         return {**self.environ, **{name: value for name, value in saved.items() if not self.environ.get(name)}}
 
     def warn(self, message: str) -> None:

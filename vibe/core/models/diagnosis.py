@@ -32,7 +32,10 @@ IMAGE = r"image|multimodal|mmproj|pixel"
 BAD_REQUEST = r"invalid_request|invalid_prompt|bad_?request"
 BAD_CALL = r"pars(e|ing) tool call|tool_use_failed"
 # These come with a status that would otherwise promise that waiting helps.
-LASTING = r"_policy\b|_policy_violation|data_residency|(authentication|permission|billing)_error|more system memory"
+LASTING = (
+    r"_policy(_violation)?\b|data_residency|(authentication|permission|billing)_error"
+    r"|more system memory|unexpected endpoint"
+)
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -57,9 +60,9 @@ def diagnose(
         return ModelError(f"{provider.name} redirects to {target}. If you trust that address, make it the api_base.")
     if status == 401 or (status == 403 and says(r"key|token|auth")):
         remedy = f"Check {provider.api_key_env_var}." if provider.api_key_env_var else "Set api_key_env_var for it."
-        return ModelError(f"{message} {remedy}", "unauthorized")
+        return ModelError(followed_by(message, remedy), "unauthorized")
     if status == 402 or (says(QUOTA) and (wait is None or not limited)):
-        return ModelError(message + (f" It resets {reset_time(wait)}." if wait else ""))
+        return ModelError(followed_by(message, f"It resets {reset_time(wait)}.") if wait else message)
     if limited and not says("request too large"):
         return Temporary("rate_limit", message, wait)
     if says(BAD_CALL):  # The error quotes the model's call, in which anything may stand.
@@ -74,7 +77,13 @@ def diagnose(
         return Refused(message, text)
     if (status in (200, 408, 409, 425) or (status >= 500 and status != 501)) and not says(LASTING):
         return Temporary("server_error", message, wait)
-    return ModelError(message + (" Check the provider's api_base and the model's name." if status == 404 else ""))
+    if status == 404:
+        return ModelError(followed_by(message, "Check the provider's api_base and the model's name."))
+    return ModelError(message)
+
+
+def followed_by(message: str, sentence: str) -> str:
+    return f"{message}{'' if message.endswith(('.', '!', '?')) else '.'} {sentence}"
 
 
 def without_secrets(text: str, provider: ProviderConfig, key: str | None) -> str:
@@ -113,6 +122,8 @@ def _words(text: str) -> str:
     while not isinstance(found, str):
         if isinstance(found, list) and found:
             found = found[0]
+        elif isinstance(found, dict) and isinstance(found.get("metadata"), dict) and found["metadata"].get("raw"):
+            return _words(str(found["metadata"]["raw"]))  # OpenRouter keeps the words of the provider behind it here.
         elif isinstance(found, dict) and (inner := found.get("error") or found.get("message") or found.get("detail")):
             found = inner
         elif isinstance(found, dict) and "msg" in found:

@@ -44,9 +44,9 @@ class Retries:
         delay = growing + _jitter(growing) if failure.wait is None else max(failure.wait, growing / 16)
         self._categories.append(failure.category)
         if failure.wait and failure.wait > self._budget:
-            from vibe.core.models.diagnosis import reset_time
+            from vibe.core.models.diagnosis import followed_by, reset_time
 
-            raise ModelError(f"{failure.message} It can be tried again {reset_time(failure.wait)}.")
+            raise ModelError(followed_by(failure.message, f"It can be tried again {reset_time(failure.wait)}."))
         if self._waited + delay > self._budget or self.count(failure.category) > MAX_FAILURES.get(failure.category, 20):
             tries = len(self._categories)
             raise ModelError(failure.message + (f" (tried {tries} times)" if tries > 1 else ""))

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from vibe.core.config.checks import mistake
 from vibe.core.config.files import read_text
 from vibe.core.config.patterns import suggestion
 from vibe.core.config.settings import Settings
 from vibe.core.prompts.instructions import project_text
-from vibe.protocol.errors import VibeError
 
 _BUILT_IN = Path(__file__).parent
 
@@ -24,4 +24,6 @@ def prompt_text(settings: Settings, prompt_id: str) -> str:
             return text.strip()
     known = (path.stem for folder in folders if os.path.isdir(folder) for path in folder.glob("*.md"))
     places = f".vibe/prompts or {settings.home / 'prompts'}"
-    raise VibeError("config_error", f"There is no prompt {prompt_id!r} in {places}.{suggestion(prompt_id, known)}")
+    key = "system_prompt_id" if prompt_id == settings.config.system_prompt_id else "compaction_prompt_id"
+    problem = f"there is no prompt {prompt_id!r} in {places}.{suggestion(prompt_id, known)}"
+    raise mistake(settings.source_of(key), key, problem)
