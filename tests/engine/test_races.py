@@ -1,16 +1,18 @@
 """Whatever happens at the same moment, no message is lost, nothing runs unasked, and the conversation goes on."""
 
 import asyncio
+import random
 import threading
 
 import pytest
 
 from tests.support.model import Answer, bash, call
-from vibe.protocol.content import Text
+from vibe.protocol.content import Text, text_of
 from vibe.protocol.entries import Callback, Message
 from vibe.protocol.errors import VibeError
+from vibe.protocol.events import TurnCompleted, TurnStarted
 from vibe.protocol.methods import session as api
-from vibe.protocol.methods.turn import START_TURN
+from vibe.protocol.methods.turn import INTERRUPT, START_TURN, STEER
 
 
 def hook(home, kind, command):
@@ -30,6 +32,7 @@ async def test_a_jobs_question_can_be_answered_after_its_turn(session, model, wo
     talk = await session()
     talk.will_answer(slowly)
     await talk.say()
+    assert [process.command for process in (await talk.call(api.READ)).state.background_processes] == [job]
     answered.set()
     await talk.until(lambda: talk.of(Callback)[0].state.status != "open", 20)
     assert talk.of(Callback)[0].state.status == "answered"
@@ -120,3 +123,35 @@ async def test_a_fork_of_a_running_turn_has_nothing_unfinished(session, model):
     await talk.until(lambda: len(talk.of(Message)) == 2)
     fork = await talk.client.call(api.FORK, api.ForkParams(talk.id))
     assert {entry.generation_status for entry in fork.state.history} == {"completed"}
+
+
+@pytest.mark.parametrize("model", ["mistral"], indirect=True)
+@pytest.mark.parametrize("seed", range(4))
+async def test_requests_in_any_overlap_leave_a_conversation_that_works(session, model, seed):
+    chance, steered = random.Random(seed), set()
+    steps = ["Done.", Answer(pieces=["a ", "b"], pace=0.005), bash("sleep .02"), [call("task", task="look")] * 2]
+    model.play(*chance.choices(steps, k=40))
+    talk = await session(agent="ask")
+    talk.will_answer(*chance.choices(["approve", "deny", "cancel_turn"], k=40))
+
+    async def act(text):
+        turn = next((event.turn.id for event in reversed(talk.events) if isinstance(event, TurnStarted)), "")
+        prompts = [(START_TURN, [Text(text)]), (api.ENQUEUE, [api.QueuedMessage([Text(text)])])]
+        changes = [(api.STEER_QUEUE,), (api.COMPACT,), (api.SHELL, "true"), (api.SET_AGENT, "ask")]
+        request = chance.choice([*prompts, *changes, (STEER, turn, [Text(text)]), (INTERRUPT, turn)])
+        try:
+            await talk.call(*request)
+            steered.update([text] if request[0] is STEER else [])
+        except VibeError as error:
+            assert error.name != "internal_error"
+
+    async with asyncio.TaskGroup() as requests:
+        for number in range(60):
+            requests.create_task(act(f"message {number}"))
+            await asyncio.sleep(chance.choice([0, 0.002, 0.02]))
+    async with asyncio.timeout(60):
+        while not (await talk.call(api.READ)).state.is_quiescent:
+            await asyncio.sleep(0.02)
+    assert steered <= {text_of(message.content) for message in talk.of(Message)}
+    assert {entry.generation_status for entry in talk.entries.values()} == {"completed"}
+    assert not any(event.turn.error for event in talk.events if isinstance(event, TurnCompleted))

@@ -11,7 +11,18 @@ from vibe.core.conversation import Conversation
 from vibe.protocol.entries import Entry
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.session import Opened, Page
-from vibe.protocol.objects import ModelInfo, Named, ProfileInfo, Retry, Runtime, SessionLog, State, Turn, TurnQueue
+from vibe.protocol.objects import (
+    BackgroundProcess,
+    ModelInfo,
+    Named,
+    ProfileInfo,
+    Retry,
+    Runtime,
+    SessionLog,
+    State,
+    Turn,
+    TurnQueue,
+)
 
 if TYPE_CHECKING:
     from vibe.app_server.session import Session
@@ -52,6 +63,12 @@ def view_of(conversation: Conversation, page: Page, session: Session | None = No
         turn_queue=session.turns.queue if session else TurnQueue(),
         is_quiescent=not (session and (session.turns.active or session.agent.builtins.busy)),
     )
+    if session:
+        state.background_processes = [
+            BackgroundProcess(str(job.id), session.redactor.text(job.runs.command))
+            for job in session.agent.builtins.jobs.all.values()
+            if job.ending is None
+        ]
     if session and (turn := session.turns.active) and (wait := session.feed.retrying):
         state.retrying = Retry(turn.id, wait.category, wait.detail, wait.retry_at, wait.attempt)
     return Opened(state, state.event_id, log_of(conversation, session))

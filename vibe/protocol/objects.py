@@ -106,9 +106,11 @@ class Retry(Wire):
 
 
 class BackgroundProcess(Wire):
+    """A job that still runs."""
+
     process_id: str
     command: str
-    status: Literal["running", "completed", "stopped"]
+    status: Literal["running"] = "running"
 
 
 class State(Wire):
