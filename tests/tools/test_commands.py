@@ -154,3 +154,8 @@ async def test_input_to_a_job_is_ruled_on_like_a_command(tools, work):
     await tools.job(action="write", id=1, text="allowed\n")
     assert "exit code 0" in (await tools.job(action="write", id=1)).output_text
     assert [path.name for path in work.iterdir()] == ["allowed"]
+
+
+async def test_a_command_that_looks_for_a_job_is_pointed_to_the_job_tool(tools):
+    await tools.bash(command="sleep 90", background=True)
+    assert "Use the job tool" in (await tools.bash(command="kill -0 %1")).output_text

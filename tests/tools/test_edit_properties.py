@@ -16,7 +16,7 @@ from vibe.core.tools.seen import Seen
 from vibe.core.tools.text import lines_of, printable
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
-NO_SECRETS = SimpleNamespace(restore=lambda new, existing: new)
+NO_SECRETS = SimpleNamespace(restore=lambda new, *_: new)
 
 endings = st.sampled_from([b"\n", b"\r\n"])
 scraps = st.sampled_from([b"a", b" ", b"\t", b"\xfc ", b"\xc3\xbc", b"\x0c", b"\xe2\x80\x9c", b"\x83\x5c", b"\r."])

@@ -196,6 +196,8 @@ async def test_a_placeholder_never_takes_the_place_of_a_secret(tools, work, envi
     await tools.write_file(path="f", content=seen.replace("n = 1", "n = 2") + "m = 3\n")
     assert (work / "f").read_text() == f"key = {secret}\nn = 2\nm = 3\n"
     assert (await tools.write_file(path="copy", content=seen)).status == "failed"
+    assert (await tools.edit(path="f", old_string=seen.split()[2], new_string="[REDACTED]")).status == "failed"
+    assert (await tools.edit(path="f", old_string="m = 3", new_string="m = '[REDACTED]'")).status == "completed"
 
 
 @pytest.mark.parametrize(
@@ -217,3 +219,8 @@ async def test_only_a_new_syntax_error_is_reported(tools, work, name, good, bad)
     results = [(await tools.write_file(path=name, content=text)).output_text for text in (good, bad, bad + "\n")]
     assert ["syntax error" in text for text in results] == [False, True, False]
     assert (work / name).read_text() == bad + "\n"
+
+
+async def test_a_dialect_or_a_template_is_no_syntax_error(tools):
+    for name, text in {"tsconfig.json": '{\n  // why\n  "a": 1,\n}', "chart.yaml": "a: 1\n{{- if .b }}\n"}.items():
+        assert "syntax error" not in (await tools.write_file(path=name, content=text)).output_text

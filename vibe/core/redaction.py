@@ -89,19 +89,24 @@ class Redactor:
     def stream(self) -> "Stream":
         return Stream(self)
 
-    def restore(self, new_text: str, existing_text: str) -> str:
-        """Puts back the secrets of `existing_text` whose placeholders are in `new_text`, or raises VibeError."""
+    def restore(self, new_text: str, existing_text: str, replaced_text: str | None = None) -> str:
+        """Puts back the secrets of `existing_text` whose placeholders are in `new_text`, or raises VibeError.
+
+        `replaced_text` is the part that `new_text` takes the place of, if not all.
+        """
         if "[redacted" not in new_text.lower():
             return new_text
         secrets: dict[str, set[str]] = {}
         for start, end, name in self.find(existing_text):
             secrets.setdefault(_placeholder(name, existing_text[start:end]), set()).add(existing_text[start:end])
+        at_stake = existing_text if replaced_text is None else replaced_text
+        dropped = any(at_stake.count(min(found)) > new_text.count(mark) for mark, found in secrets.items())
 
         def secret_for(match: re.Match[str]) -> str:
             found = secrets.get(match[0], set())
             if len(found) == 1 and match[0] not in existing_text:
-                return next(iter(found))
-            if not found and (match[0] in existing_text or not (secrets or match[0] in self._issued)):
+                return min(found)
+            if not found and (match[0] in existing_text or not (dropped or match[0] in self._issued)):
                 return match[0]
             raise VibeError(
                 "forbidden",

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from shlex import quote
 from typing import Literal
 
 from vibe.core.policy.grants import Grant, Kind
@@ -111,8 +112,6 @@ async def _crosses_boundary(
     elif not outside_asks or _is_open(review, path, writes, confined):
         return False
     else:
-        from shlex import quote
-
         folder = next(above for above in (path, *path.parents) if os.path.isdir(above))
         reason = f"This {'can change' if writes else 'reads'} {path}, outside the workspace."
         _ask_for_all_beneath(review, path, kind, reason, f"--add-dir {quote(str(folder))}")
@@ -191,8 +190,10 @@ def _listed(review: Review, path: Path, entries: list[str]) -> str | None:
             beneath = scope == "directory_recursive" and os.path.isabs(granted) and path.is_relative_to(granted)
             if beneath or (scope == "exact" and granted == str(path)):
                 return entry
-        elif review.tool_name != "bash":
-            pattern = f"{review.settings.user_home}{entry[1:]}" if entry.startswith("~/") else entry
-            if fnmatchcase(str(path), pattern):
-                return entry
+        elif review.tool_name != "bash" and glob_matches(path, entry, review.settings.user_home):
+            return entry
     return None
+
+
+def glob_matches(path: Path, entry: str, home: Path) -> bool:
+    return fnmatchcase(str(path), f"{home}{entry[1:]}" if entry.startswith("~/") else entry)

@@ -61,14 +61,16 @@ class Bash(HostedTool[BashArguments]):
             self._jobs.require_room()
             command = await self._start(arguments, call)
             return _result(await self._jobs.start(command, _runs(arguments), call.access), None)
-        default = self.option("default_timeout", DEFAULT_SECONDS)
+        default = self.config.default_timeout or DEFAULT_SECONDS
         seconds = min(arguments.timeout_seconds or default, max(MAX_SECONDS, default))
         command = await self._start(arguments, call)
         code = await self._finish(command, seconds, call)
-        text, cut = await self._logs.excerpt(command.take(), self.option("max_output_bytes", 16_000))
+        text, cut = await self._logs.excerpt(command.take(), self.config.max_output_bytes or 16_000)
         notes = await command.process.notes(text[-4000:])
         if code:
             notes += self._missing_variables(text[-4000:], call.access)
+        if self._jobs.all and re.search(r"\b(p?kill|killall|pgrep|ps)\b", arguments.command) and call.access.confined:
+            notes.append("The sandbox can hide what earlier commands started. Use the job tool to list or stop it.")
         if code is None:
             notes.append(f"Did not finish: stopped after {seconds:g} seconds. Raise timeout_seconds or set background.")
         elif left := command.process.lingering():

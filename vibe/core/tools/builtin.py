@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vibe.core.host import Host
-from vibe.core.tools.ask import Ask, AskUserQuestion
 from vibe.core.tools.base import Tool
 from vibe.core.tools.bash import Bash
 from vibe.core.tools.fetch import WebFetch
@@ -21,13 +20,14 @@ from vibe.protocol.effects import Todo
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
+    from vibe.core.tools.ask import Ask
 
 
 class Builtins:
     """`todos` is changed in place. `wake` is given a redacted report when a job ends unwatched."""
 
     def __init__(
-        self, settings: "Settings", host: Host, *, ask: Ask | None, wake: Callable[[str], None], todos: list[Todo]
+        self, settings: "Settings", host: Host, *, ask: "Ask | None", wake: Callable[[str], None], todos: list[Todo]
     ) -> None:
         logs = Logs(host)
         self._seen = Seen()
@@ -46,6 +46,8 @@ class Builtins:
         if settings.offers("bash"):
             self.tools.append(JobTool(self.jobs))
         if ask:
+            from vibe.core.tools.ask import AskUserQuestion
+
             self.tools.append(AskUserQuestion(ask))
 
     @property

@@ -37,7 +37,7 @@ class Change:
     def overwrite(self, content: str, encoding: str = "") -> None:
         if self.stale:
             raise ToolError(STALE)
-        text, content = self._document.text, self._adopt(content, encoding)
+        text, content = self._document.text, self._adopt(content, self._document.text, encoding)
         if "\r\n" in text:
             content = refitted(text, text.replace("\r\n", "\n"), content.replace("\r\n", "\n"), ending_at(text, 0))
         self._apply([Splice(0, len(text), content)])
@@ -49,7 +49,8 @@ class Change:
                 raise ToolError("old_string is empty. Give the text to replace, or use write_file.")
             self.overwrite(new, encoding)
             return
-        splices = replacements(text, self._adopt(old, encoding), self._adopt(new, encoding), everywhere)
+        old = self._adopt(old, "", encoding)
+        splices = replacements(text, old, self._adopt(new, old, encoding), everywhere)
         if self.stale and not self._seen.knows_lines(self.path, _touched_lines(text, splices)):
             raise ToolError(STALE)
         self._apply(splices)
@@ -91,8 +92,8 @@ class Change:
             "previousContent": printable(text) if self.existed and len(text) <= MAX_KEPT_LENGTH else None,
         }
 
-    def _adopt(self, typed: str, encoding: str) -> str:
-        return self._document.adopt(self._redactor.restore(typed, self._document.text), encoding)
+    def _adopt(self, typed: str, replaced: str, encoding: str) -> str:
+        return self._document.adopt(self._redactor.restore(typed, self._document.text, replaced), encoding)
 
     def _pieces(self) -> Iterator[str]:
         return spliced(self._document.text, self._splices, 0, len(self._document.text))

@@ -47,7 +47,7 @@ class WebFetch(HostedTool[FetchArguments]):
     async def run(self, arguments: FetchArguments, call: Invocation) -> ToolResult:
         url, page = await self._follow(arguments, call)
         text = await asyncio.to_thread(lambda: self.host.redactor.text(_as_text(page, url)))
-        end = arguments.offset + self.option("max_content_bytes", 40_000)
+        end = arguments.offset + (self.config.max_content_bytes or 40_000)
         notes = [f"HTTP status {page.status}"] if page.status >= 300 else []
         if end < len(text):
             notes.append(f"Characters {arguments.offset}-{end} of {len(text)}. Continue with offset={end}.")
@@ -66,9 +66,9 @@ class WebFetch(HostedTool[FetchArguments]):
         from vibe.core.tools.guarded_http import guarded_request
 
         url, require = _absolute(arguments.url), asking_once(call, self.needs(arguments))
-        seconds = min(arguments.timeout or self.option("default_timeout", 30), self.option("max_timeout", 120))
+        seconds = min(arguments.timeout or self.config.default_timeout or 30, self.config.max_timeout or 120)
         headers = {
-            "user-agent": self.option("user_agent", f"SafeVibe/{__version__}"),
+            "user-agent": self.config.user_agent or f"SafeVibe/{__version__}",
             "accept": "text/markdown, text/html;q=0.9, */*;q=0.5",
         }
         for _ in range(MAX_REDIRECTS + 1):

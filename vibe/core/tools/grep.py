@@ -45,18 +45,18 @@ class Grep(PathTool[GrepArguments]):
     async def run(self, arguments: GrepArguments, call: Invocation) -> ToolResult:
         from vibe.core.tools.ripgrep import Search
 
-        limit = min(arguments.max_matches or self.option("default_max_matches", 100), MAX_MATCHES)
+        limit = min(arguments.max_matches or self.config.default_max_matches or 100, MAX_MATCHES)
         search = Search(self.host, arguments.target, arguments.pattern, arguments.glob)
         if arguments.use_default_ignore:
-            search.ignore(self.option("codeignore_file", ".vibeignore"), self.option("exclude_patterns", []))
-        notes, seconds = [], self.option("default_timeout", 60)
+            search.ignore(self.config.codeignore_file, self.config.exclude_patterns)
+        notes, seconds = [], self.config.default_timeout or 60
         with self.explained(arguments):
             try:
                 async with asyncio.timeout(seconds):
                     await search.run(call.access, limit + 1)
             except TimeoutError:
                 notes.append(f"Did not finish: stopped after {seconds} seconds. Narrow the search.")
-        rows, room = [], self.option("max_output_bytes", 64_000)
+        rows, room = [], self.config.max_output_bytes or 64_000
         for hit in sorted(search.hits[:limit]):
             row = f"{hit.path}:{hit.line}:{self._shortened(hit.text)}" if hit.line else hit.path
             if (room := room - len(row) - 1) < 0:

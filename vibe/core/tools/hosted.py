@@ -7,21 +7,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from vibe.core.config.schema import ToolConfig
 from vibe.core.host import Host
 from vibe.core.tools.base import A, Tool, ToolError
 from vibe.protocol.errors import VibeError
-
-V = TypeVar("V")
 
 
 class HostedTool(Tool[A]):
     def __init__(self, host: Host) -> None:
         self.host = host
 
-    def option(self, key: str, default: V) -> V:
-        """A key of `[tools.<name>]`."""
-        value: V | None = getattr(self.host.settings.tool(self.name), key, None)
-        return default if value is None else value
+    @property
+    def config(self) -> ToolConfig:
+        return self.host.settings.tool(self.name)
 
 
 class PathArguments(msgspec.Struct, dict=True):
@@ -57,11 +55,12 @@ class PathTool(HostedTool[P]):
     @contextmanager
     def explained(self, arguments: P) -> Iterator[None]:
         """Turns a failure on the file into a message for the model."""
+        name = self.host.shown(arguments.target)
         try:
             yield
         except OSError as error:
-            raise ToolError(f"{self.subject(arguments)}: {error.strerror or error}.") from None
+            raise ToolError(f"{name}: {error.strerror or error}.") from None
         except UnicodeError:
-            raise ToolError(f"{self.subject(arguments)}: Is a binary file, not text.") from None
+            raise ToolError(f"{name}: Is a binary file, not text.") from None
         except VibeError as error:
             raise ToolError(error.message) from None

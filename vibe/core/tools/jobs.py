@@ -159,7 +159,8 @@ async def _write(job: Job, text: str, allowed: Access) -> None:
     if job.ending or stdin is None or stdin.is_closing():
         raise ToolError(f"Job {job.id} takes no input. Only a running job started with stdin=true does.")
     if not text:
-        return stdin.close()
+        stdin.close()
+        return
     if not _covers(allowed, job.access):
         raise ToolError(f"Job {job.id} has more access than this input is allowed now. Stop it and start it again.")
     if stdin.transport.get_write_buffer_size():
@@ -167,7 +168,6 @@ async def _write(job: Job, text: str, allowed: Access) -> None:
     stdin.write(text.encode())
     with suppress(TimeoutError, ConnectionError):
         await asyncio.wait_for(stdin.drain(), READ_SECONDS)
-    return None
 
 
 def _covers(allowed: Access, held: Access) -> bool:

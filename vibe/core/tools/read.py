@@ -54,6 +54,10 @@ class ReadFile(PathTool[ReadArguments]):
         super().__init__(host)
         self._seen = seen
 
+    @property
+    def _budget(self) -> int:
+        return self.config.max_read_bytes or 64_000
+
     def shown_input(self, arguments: ReadArguments) -> Any:
         return {"filePath": arguments.path, "offset": arguments.offset + 1, "limit": arguments.limit or None}
 
@@ -61,7 +65,7 @@ class ReadFile(PathTool[ReadArguments]):
         return [Reads(arguments.target)]
 
     async def run(self, arguments: ReadArguments, call: Invocation) -> ToolResult:
-        path, room = arguments.target, self.option("max_read_bytes", 64_000) + SECRET_MARGIN
+        path, room = arguments.target, self._budget + SECRET_MARGIN
         with self.explained(arguments):
             if path.is_dir():
                 names = [f"{name}\n" for name in await self.host.entries(path)]
@@ -75,7 +79,7 @@ class ReadFile(PathTool[ReadArguments]):
         return self._result(arguments, window, mark)
 
     def _result(self, arguments: ReadArguments, window: Window, mark: str | None) -> ToolResult:
-        offset, budget = arguments.offset, self.option("max_read_bytes", 64_000)
+        offset, budget = arguments.offset, self._budget
         if offset and offset >= window.total:
             raise ToolError(f"offset={offset} is past the end: there are {window.total} lines.")
         lines = lines_of(window.text[: budget + 1])[: arguments.limit or 2000]

@@ -6,13 +6,13 @@ import re
 import stat
 import sysconfig
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from vibe.core.host import Host
 from vibe.core.needs import Access
+from vibe.core.policy.paths import glob_matches
 from vibe.core.tools.base import ToolError
 from vibe.core.tools.text import SECRET_MARGIN
 from vibe.core.workspace.workspace import Workspace
@@ -122,8 +122,7 @@ class Search:
         in_own_home = path.is_relative_to(settings.home) and not self._target.is_relative_to(settings.home)
         tools = settings.tool("grep"), settings.tool("read_file")
         entries = (entry for tool in tools for entry in (*tool.denylist, *tool.sensitive_patterns))
-        patterns = (f"{settings.user_home}{entry[1:]}" if entry.startswith("~/") else entry for entry in entries)
-        listed = any(fnmatchcase(str(path), pattern) for pattern in patterns)
+        listed = any(glob_matches(path, entry, settings.user_home) for entry in entries)
         return in_own_home or listed or not path.is_relative_to(self._target)
 
 

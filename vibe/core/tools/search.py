@@ -60,7 +60,7 @@ class WebSearch(HostedTool[SearchArguments]):
             headers = {"content-type": "application/json", "authorization": f"Bearer {key or ''}"}
         else:
             url += "?" + urlencode({"q": query, "format": "json"})
-        require, seconds = asking_once(call, self.needs(arguments)), self.option("default_timeout", 120)
+        require, seconds = asking_once(call, self.needs(arguments)), self.config.default_timeout or 120
         page = await guarded_request(settings, method, url, require, headers=headers, body=body, seconds=seconds)
         if page.status != 200:
             remedy = "Check the API key." if provider else "SearXNG must have `json` in `search.formats`."

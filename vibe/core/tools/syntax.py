@@ -1,6 +1,7 @@
 """A syntax check after a write. It parses and runs nothing else, and speaks only of a file that parsed before."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from vibe.core.tools.text import printable
 
 MAX_CHECKED_LENGTH = 500_000
 FILE_NAME = "<edited>"
+CAVEAT = "unless this is newer syntax than the quick check knows"
 
 
 def new_error(suffix: str, before: str, after: str) -> str | None:
@@ -35,7 +37,15 @@ def _python(text: str) -> None:
     try:
         compile(text, FILE_NAME, "exec", dont_inherit=True)
     except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: {error.msg} (as Python 3.{sys.version_info.minor})") from None
+        raise ValueError(
+            f"line {error.lineno}: {error.msg} ({CAVEAT}: it reads Python 3.{sys.version_info.minor})"
+        ) from None
+
+
+def _json(text: str) -> None:
+    # Comments mark a dialect, as in tsconfig.json.
+    if not re.search(r"(?m)(^|[,{] )\s*/[/*]", text):
+        json.loads(text)
 
 
 def _toml(text: str) -> None:
@@ -48,7 +58,9 @@ def _yaml(text: str) -> None:
     import yaml
 
     try:
-        list(yaml.parse(text))
+        # A Helm or Jinja template is YAML only once it is filled in.
+        if not re.search(r"(?<!\$)\{[{%]", text):
+            list(yaml.parse(text))
     except yaml.MarkedYAMLError as error:
         raise ValueError(f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}") from None
     except yaml.YAMLError as error:
@@ -67,7 +79,7 @@ def _grammar(language: str, function: str = "language") -> Callable[[str], None]
             while faulty := next((child for child in node.children if child.has_error), None):
                 node = faulty
             problem = f"missing {node.type}" if node.is_missing else "cannot be parsed"
-            raise ValueError(f"near line {node.start_point.row + 1}: {problem}")
+            raise ValueError(f"near line {node.start_point.row + 1}: {problem} ({CAVEAT})")
 
     return check
 
@@ -81,6 +93,6 @@ CHECKS: dict[str, Callable[[str], object]] = {
     ".tsx": _grammar("typescript", "language_tsx"),
     ".go": _grammar("go"),
     ".rs": _grammar("rust"),
-    ".json": json.loads,
+    ".json": _json,
     ".toml": _toml,
 }

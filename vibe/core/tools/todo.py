@@ -50,7 +50,7 @@ class TodoTool(HostedTool[TodoArguments]):
     def _checked(self, todos: list[Todo] | None) -> list[Todo]:
         if todos is None:
             raise ToolError("write needs todos: the whole list.")
-        if len(todos) > (limit := self.option("max_todos", 100)):
+        if len(todos) > (limit := self.config.max_todos or 100):
             raise ToolError(f"The list can hold at most {limit} items.")
         if len({todo.id for todo in todos}) < len(todos):
             raise ToolError("Each item needs an id of its own.")

@@ -94,10 +94,10 @@ class WriteFile(ChangingTool[WriteArguments]):
     def plan(self, arguments: WriteArguments, change: "Change") -> None:
         if arguments.path.endswith("/"):
             raise ToolError("path must name a file. Its folders are made along with it.")
-        limit = self.option("max_write_bytes", 10_000_000)
+        limit = self.config.max_write_bytes or 10_000_000
         if len(arguments.content.encode()) > limit:
             raise ToolError(f"content is longer than the limit of {limit:,} bytes. Write it in smaller parts.")
-        if not self.option("create_parent_dirs", True) and not change.path.parent.is_dir():
+        if not self.config.create_parent_dirs and not change.path.parent.is_dir():
             raise ToolError(f"The folder of {change.name} does not exist.")
         change.overwrite(arguments.content, arguments.encoding)
 
