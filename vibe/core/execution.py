@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from vibe.core.agent import Agent, Halted
 from vibe.core.approval import approve
-from vibe.core.context import as_data as as_data
 from vibe.core.limits import LimitReached
 from vibe.core.needs import Need, Writes
 from vibe.core.policy.ruling import Ruling
