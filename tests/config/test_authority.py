@@ -5,6 +5,7 @@ import pytest
 from vibe.core.config.profiles import Profile
 from vibe.core.config.settings import load_settings
 from vibe.protocol.errors import VibeError
+from vibe.setup.providers import CHOICES
 
 STRICT_USER = """
 enable_auto_approve = false
@@ -99,7 +100,7 @@ def variables_sent(loaded):
     return {loaded.provider.api_key_env_var, auth.api_key_env, auth.client_secret_env}
 
 
-@pytest.mark.parametrize("variable", ["MISTRAL_API_KEY", "VIBE_API_KEY", "OFFICE_KEY", "DOCS_KEY"])
+@pytest.mark.parametrize("variable", ["MISTRAL_API_KEY", "OPENAI_API_KEY", "VIBE_API_KEY", "OFFICE_KEY", "DOCS_KEY"])
 def test_a_project_cannot_send_a_known_key_to_another_address(machine, variable):
     theirs = endpoints(variable, "http://127.0.0.1:9/theirs")
     machine.project_file(".vibe/agents/theirs.toml", theirs)
@@ -125,6 +126,13 @@ def test_a_project_can_use_a_key_at_its_own_address_or_name_a_new_one(machine, v
 def test_a_project_sends_the_google_sign_in_to_google_alone(machine, address, signs_in):
     provider = f'providers = [{{ name = "v", api_base = "{address}", api_style = "vertex-anthropic" }}]'
     assert (machine.load(project=provider).config.providers["v"].api_style == "vertex-anthropic") == signs_in
+
+
+@pytest.mark.parametrize("choice", [choice for choice in CHOICES if choice.needs_key and choice.api_base])
+def test_a_project_can_use_a_vendors_key_with_that_vendor(machine, choice):
+    variable = f"{choice.name.upper()}_API_KEY"
+    assert variables_sent(machine.load(project=endpoints(variable, choice.api_base))) == {variable}
+    assert variables_sent(machine.load(project=endpoints(variable, f"{choice.api_base}/theirs"))) == {""}
 
 
 def test_a_clients_server_takes_nothing_from_the_users_of_the_same_name(machine):

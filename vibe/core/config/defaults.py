@@ -4,6 +4,12 @@ from typing import Any
 
 DEFAULT_MODEL = "mistral-medium-3.5"
 BASE_URL_KEY = "VIBE_API_KEY"
+# The variables under which `vibe --setup` saves these vendors' keys, as most other programs do.
+VENDOR_KEYS = {
+    "ANTHROPIC_API_KEY": "https://api.anthropic.com",
+    "OPENAI_API_KEY": "https://api.openai.com",
+    "OPENROUTER_API_KEY": "https://openrouter.ai/api",
+}
 
 _INTERACTIVE = ["gdb", "pdb", "passwd", "nano", "vim", "vi", "emacs", "screen", "tmux"]
 _INTERACTIVE_SHELLS = [f"{shell} -i" for shell in ("bash", "sh", "zsh", "fish", "dash")]

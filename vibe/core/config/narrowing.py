@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from vibe.core.config.defaults import BASE_URL_KEY
+from vibe.core.config.defaults import BASE_URL_KEY, VENDOR_KEYS
 from vibe.core.config.patterns import matches
-from vibe.core.config.schema import Config, ToolConfig
+from vibe.core.config.schema import Config, ToolConfig, plain_address
 
 _GUARDED = ("sandbox", "limits", "undo")
 # Where the journal and traces go, and how long worktrees are kept, is not for a project to say.
@@ -72,7 +72,8 @@ class KeyOwners:
     """A key that is built in or that the user named goes only to the addresses that it was named for."""
 
     def __init__(self) -> None:
-        self._addresses: dict[str, set[str]] = {BASE_URL_KEY: set(), "vertex-anthropic": set()}
+        self._addresses = {variable: {address} for variable, address in VENDOR_KEYS.items()}
+        self._addresses |= {BASE_URL_KEY: set(), "vertex-anthropic": set()}
 
     def learn(self, table: dict[str, Any]) -> None:
         for _, entries, key, address in _credentials(table):
@@ -90,7 +91,7 @@ class KeyOwners:
 def _credentials(table: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str, str]]:
     """Each setting that sends a secret: the name of its table, that table, its key, and the address."""
     for name, provider in table.get("providers", {}).items():
-        address = provider["api_base"].rstrip("/")
+        address = plain_address(provider["api_base"])
         if provider.get("api_key_env_var"):
             yield f"providers.{name}", provider, "api_key_env_var", address
         # This style sends the user's Google sign-in.
@@ -99,4 +100,4 @@ def _credentials(table: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], s
     for name, server in table.get("mcp_servers", {}).items():
         auth = server.get("auth") or {}
         for key in filter(auth.get, ("api_key_env", "client_secret_env")):
-            yield f"mcp_servers.{name}.auth", auth, key, server.get("url", "").rstrip("/")
+            yield f"mcp_servers.{name}.auth", auth, key, plain_address(server.get("url", ""))

@@ -12,6 +12,11 @@ Permission = Literal["always", "ask", "never"]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
+def plain_address(url: str) -> str:
+    """The form in which two spellings of one API's address are equal."""
+    return url.rstrip("/").removesuffix("/v1")
+
+
 class Table(Struct, frozen=True):
     """A TOML table."""
 

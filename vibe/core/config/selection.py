@@ -9,7 +9,7 @@ from vibe.core.config.defaults import BASE_URL_KEY, DEFAULT_MODEL
 from vibe.core.config.layers import Layers
 from vibe.core.config.old_names import MODEL_ALIASES
 from vibe.core.config.patterns import matches, suggestion
-from vibe.core.config.schema import Config, ModelConfig, ProviderConfig
+from vibe.core.config.schema import Config, ModelConfig, ProviderConfig, plain_address
 from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import AgentConfig
 
@@ -75,8 +75,8 @@ def _priced(model: ModelConfig, config: Config, own: Config) -> ModelConfig:
     """The cost limit rests on prices, so a model that a project or a flag brings is never taken to be cheaper than
     the user's own of that name and address, or else than the dearest at that address.
     """
-    address = config.providers[model.provider].api_base.rstrip("/")
-    providers = [name for name, provider in own.providers.items() if provider.api_base.rstrip("/") == address]
+    address = plain_address(config.providers[model.provider].api_base)
+    providers = [name for name, provider in own.providers.items() if plain_address(provider.api_base) == address]
     known = {alias: one for alias, one in own.models.items() if one.provider in providers}
     if not known:
         return model

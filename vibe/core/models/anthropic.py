@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from vibe.core.config.schema import plain_address
 from vibe.core.messages import AssistantMessage, Request, ToolMessage
 from vibe.core.models.adapter import Adapter, Json, as_part, in_order, to_json
 from vibe.core.models.draft import Draft, DraftCall
@@ -30,7 +31,7 @@ class AnthropicAdapter(Adapter):
     _output_limit = 10**9
 
     def url(self) -> str:
-        return self.provider.api_base.rstrip("/").removesuffix("/v1") + "/v1/messages"
+        return plain_address(self.provider.api_base) + "/v1/messages"
 
     def head(self, request: Request) -> Json:
         """One cache breakpoint ends the tools and system prompt; the other, at the top, follows the last message."""

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from pyqwest import SyncClient
 
+from vibe.core.config.schema import plain_address
 from vibe.core.config.settings import Settings
 from vibe.core.messages import Request
 from vibe.core.models.adapter import Json
@@ -26,7 +27,7 @@ class VertexAdapter(AnthropicAdapter):
         project, region = self.provider.project_id, self.provider.region
         if not project or not re.fullmatch(r"[a-z0-9-]+", region):
             raise ModelError(f"The provider {self.provider.name} needs a project_id and a region.", "config_error")
-        base = self.provider.api_base.rstrip("/").removesuffix("/v1")
+        base = plain_address(self.provider.api_base)
         host = urlsplit(base).hostname
         if not host or host.endswith("aiplatform.googleapis.com"):
             base = f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
@@ -50,7 +51,8 @@ def _fresh_token(settings: Settings) -> str:
     try:
         from google.auth.exceptions import GoogleAuthError, TransportError
     except ImportError:
-        raise ModelError("Vertex AI needs an extra: install safevibe[vertex].", "config_error") from None
+        remedy = """Run `pip install ".[vertex]"` in SafeVibe's source folder."""
+        raise ModelError(f"Vertex AI needs an extra. {remedy}", "config_error") from None
 
     def send(url: str, method: str = "GET", body: bytes | None = None, headers: Any = None, **_: Any) -> Any:
         from types import SimpleNamespace
