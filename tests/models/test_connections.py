@@ -1,5 +1,6 @@
 """Addresses, proxies, certificates, credentials, and what a server can be asked about itself."""
 
+import asyncio
 import datetime
 import ipaddress
 import json
@@ -79,8 +80,12 @@ async def test_requests_and_sessions_share_a_connection(talk_to, tmp_path):
     first, accepted = talk_to(), []
     first.server.verify_request = lambda _, address: not accepted.append(address)
     for number in range(40):
-        await Talk(first.server, tmp_path / "next").say(f"Go {number}")
+        talk = Talk(first.server, tmp_path / "next")
+        await talk.say(f"Go {number}")
+        talk.model.close()
     assert len(accepted) < 30
+    await asyncio.sleep(0.2)
+    assert first.server.fetched == []  # A closed model asks nothing more.
 
 
 async def test_a_private_authority_is_trusted_only_once_it_is_named(tmp_path, private_key):

@@ -46,7 +46,7 @@ class Model:
         self._endpoint = Endpoint(settings, self.provider)
         self._adapter = _adapter_class(self._endpoint.style)(self.provider, self.config, session_id)
         self._headers = {"x-affinity": session_id, "accept": "text/event-stream"}
-        self._has_answered = False
+        self._probe_timer: asyncio.TimerHandle | None = None
         self._probe: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
@@ -61,8 +61,14 @@ class Model:
             await asyncio.wait([probe])
 
     def close(self) -> None:
+        if self._probe_timer:
+            self._probe_timer.cancel()
         if self._probe:
             self._probe.cancel()
+
+    @property
+    def _has_answered(self) -> bool:
+        return self._probe_timer is not None
 
     def cost(self, usage: Usage) -> float:
         fresh_price, cached_price, output_price = self.config.prices
@@ -94,8 +100,8 @@ class Model:
             raise
         if not self._has_answered:
             # Only now does a server that loads on demand know its window. A run that ends here need not ask.
-            asyncio.get_running_loop().call_later(0 if reply.message.calls else 0.1, self._start_probe)
-            self._has_answered = True
+            delay = 0 if reply.message.calls else 0.1
+            self._probe_timer = asyncio.get_running_loop().call_later(delay, self._start_probe)
         return replace(reply, usage=retries.spent)
 
     async def _persist(self, request: Request, listener: Listener, retries: Retries) -> Reply:
