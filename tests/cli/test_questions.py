@@ -13,7 +13,7 @@ async def test_an_approval_shows_the_command_and_runs_it_on_yes(ui, model, work)
     model.play(TOUCH)
     async with ui(agent="ask") as app:
         await app.send("go")
-        await app.sees("Allow this command?", "$ touch made", "Waiting for your answer")
+        await app.sees("Allow this command?", "$ touch made", "○ Run touch made", "Waiting for your answer")
         await app.choose("Yes, once")
         await app.sees("Done.")
     assert (work / "made").exists()

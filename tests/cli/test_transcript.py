@@ -193,3 +193,40 @@ async def test_a_tiny_window_and_huge_text_break_nothing(ui, model):
         await app.pilot.resize_terminal(80, 24)
         await app.press("ctrl+home")
         await app.sees("│ xxxx")
+
+
+async def test_a_call_that_fails_is_marked_and_its_whole_reason_can_be_read(ui, model):
+    model.play([bash("exit 3"), call("read_file", path=f"{'deep/' * 15}absent"), call("unheard_of")])
+    async with ui(auto_approve=True, size=(80, 40)) as app:
+        await app.ask("go")
+        await app.sees("✗ Ran exit 3", "✗ Read deep/", "No such file or directory", "✗ Calling unheard_of  · failed")
+
+
+async def test_a_job_that_wakes_the_agent_is_shown(ui, model, work):
+    model.play(bash("until [ -e go ]; do sleep 0.05; done; echo built-$((6*7))", background=True), "Done.", "Awake.")
+    async with ui(auto_approve=True) as app:
+        await app.ask("go")
+        (work / "go").touch()
+        await app.sees("background job", "│ built-42", "exit code 0", "Awake.")
+        assert "data" not in app.screen
+
+
+async def test_a_subagents_answer_is_shown_plainly_and_its_cost_counts(ui, model, configure):
+    configure(input_price=10.0)
+    delegate = Answer(calls=[call("task", task="Look around")], usage=(1000, 0, 0))
+    model.play(delegate, Answer("All is well.", usage=(50_000, 0, 0)), Answer("Done.", usage=(1000, 0, 0)))
+    async with ui() as app:
+        await app.sees("0% cached · $0.00")
+        await app.ask("go")
+        await app.sees("│ All is well.", "$0.52")
+        assert "data" not in app.screen
+        saved = app.app.chat.id
+    async with ui(resume=saved) as app:
+        await app.send("/status")
+        await app.sees("$0.5200")
+
+
+async def test_a_model_without_prices_is_not_called_free(ui):
+    async with ui() as app:
+        await app.ask("go")
+        await app.sees("0% cached · unpriced")

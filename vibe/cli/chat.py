@@ -35,6 +35,7 @@ class Chat:
         self.questions: asyncio.Queue[tuple[Callback, asyncio.Future[CallbackOutput]]] = asyncio.Queue()
         self.history: dict[str, Entry] = {}
         self.unfinished: dict[str, Entry] = {}
+        self.children: dict[str, SessionInfo] = {}
         self.older: str | None = None
         self.queue = TurnQueue()
         self.turn: Turn | None = None
@@ -49,6 +50,10 @@ class Chat:
     @property
     def params(self) -> SessionParams:
         return SessionParams(self.id)
+
+    @property
+    def cost(self) -> float:
+        return self.runtime.stats.session_cost + sum(child.cost for child in self.children.values())
 
     def enabled(self, key: str) -> bool:
         return bool(self.runtime.config.get(key, True))
@@ -92,6 +97,7 @@ class Chat:
         self.info, self.id, self.queue = state.session, state.session.id, state.turn_queue
         self.turn = next((turn for turn in state.turns if turn.status == "in_progress"), None)
         self.history = {entry.id: entry for entry in state.history}
+        self.children = {child.id: child for child in state.child_sessions}
         self.older = state.history_before_cursor
         self.unfinished = {}
         self._patches = {entry.id: [] for entry in state.history}
@@ -151,6 +157,8 @@ class Chat:
             case events.TurnCompleted():
                 # An errand reports its own failure.
                 self.turn, self.ended = None, None if self.errand else event.turn
+            case events.ChildUpdated(child_session=child):
+                self.children[child.id] = child
             case events.QueueUpdated():
                 self.queue = event.queue
             case events.SessionUpdated():

@@ -16,6 +16,7 @@ SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPIN_INTERVAL = 0.125
 TODO_ROWS = 5
 QUEUE_ROWS = 3
+LONGEST_SUBJECT = 400
 FLASH_TIME = 4.0
 DOT = Span(" · ", "muted")
 
@@ -61,10 +62,8 @@ class Activity(Panel):
             self._subject, self._since = subject, time.time()
         times = "" if subject.startswith("Retrying") else f" · {duration(time.time() - self._since)}"
         tail = f"{times} · esc to stop" if self._chat.turn else times
-        room = max(self.size.width - cells(tail) - 3, 10)
-        head = Line(subject[: 4 * room])
-        text = head.text if cells(head.text) <= room else head.text[: head.offset_at(0, room - 1)] + "…"
-        return Line(text, Span(tail, "muted"), clipped=True).behind(mark)
+        head = Line(subject[:LONGEST_SUBJECT]).cut(max(self.size.width - cells(tail) - 3, 10))
+        return Line(*head.spans, Span(tail, "muted"), clipped=True).behind(mark)
 
     def _todo_lines(self) -> list[Line]:
         left = [index for index, todo in enumerate(self.todos) if todo.status in ("pending", "in_progress")]
@@ -78,7 +77,9 @@ class Activity(Panel):
 
     def _queue_lines(self) -> list[Line]:
         items = self._chat.queue.items
-        lines = [Line(text_of(item.content)[:400], clipped=True).behind(Span("› ", "muted")) for item in items]
+        lines = [
+            Line(text_of(item.content)[:LONGEST_SUBJECT], clipped=True).behind(Span("› ", "muted")) for item in items
+        ]
         verb = "enter sends now" if self._chat.turn else "enter resumes"
         hint = Line(Span(f"  {count(len(items), 'message')} queued · {verb} · ctrl+c takes one back", "muted"))
         return [*lines[-QUEUE_ROWS:], hint] if items else []
@@ -117,20 +118,24 @@ class StatusLine(Panel):
         share = stats.context_tokens / max(runtime.context_window, 1)
         # A local server tells its window only when it is first used.
         window = f"of {tokens(runtime.context_window)}" if stats.context_tokens else "context"
-        right = [Span(f"{share:.0%} {window}", "warn" if share > 0.8 else "muted")]
-        if stats.session_cached_tokens:
-            right.append(
-                Span(f"{stats.session_cached_tokens / max(stats.session_prompt_tokens, 1):.0%} cached", "muted")
-            )
-        if stats.session_cost:
-            right.append(Span(f"${stats.session_cost:.{2 if stats.session_cost >= 0.01 else 4}f}", "muted"))
+        cached = stats.session_cached_tokens / max(stats.session_prompt_tokens, 1)
+        cost = self._chat.cost
+        price = f"${cost:.{4 if 0 < cost < 0.01 else 2}f}" if cost or not stats.steps else "unpriced"
+        context = Span(f"{share:.0%} {window}", "warn" if share > 0.8 else "muted")
+        right = [context, Span(f"{cached:.0%} cached", "muted"), Span(price, "muted")]
         self.show([Line(self._flash) if self._flash else _spread(left, right, self.size.width)])
 
 
 def _spread(left: list[Span], right: list[Span], width: int) -> Line:
-    """Two groups at the two edges. Where they do not fit, the end of the left one gives way."""
-    head, tail = (Line(*[part for span in group for part in (DOT, span)][1:]) for group in (left, right))
-    room = max(width - cells(tail.text) - 2, width // 2)
-    end = head.offset_at(0, room)
-    gap = " " * max(width - cells(head.text[:end]) - cells(tail.text), 2)
-    return Line(*head.slice(0, end), gap, *tail.spans, clipped=True)
+    """Two groups at the two edges. Where they do not fit, the right one gives way down to its first part."""
+    head = _dotted(left)
+    while right[1:] and cells(head.text + _dotted(right).text) + 2 > width:
+        del right[1]
+    tail = _dotted(right)
+    room = width - cells(tail.text)
+    head = head.cut(room - 2)
+    return Line(*head.spans, " " * (room - cells(head.text)), *tail.spans, clipped=True)
+
+
+def _dotted(spans: list[Span]) -> Line:
+    return Line(*[part for span in spans for part in (DOT, span)][1:])

@@ -42,7 +42,7 @@ async def show_status(app: VibeApp, _: str) -> None:
         ("Context", f"{stats.context_tokens:,} of {runtime.context_window:,} tokens"),
         ("Tokens", f"{sent:,} sent, of which {cached:,} cached; {received:,} received"),
         ("Model calls", f"{stats.steps:,}"),
-        ("Cost", f"${stats.session_cost:.4f}"),
+        ("Cost", f"${app.chat.cost:.4f}{', subagents included' * bool(app.chat.children)}"),
     ]
     show_section(app, "Status", facts(rows))
 

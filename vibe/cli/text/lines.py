@@ -70,7 +70,9 @@ class Line:
         if self.verbatim or end >= len(self.text):
             return end
         space = self.text.rfind(" ", start, end + 1)
-        return space + 1 if space > start and self.text[start:space].strip() else end
+        word = self.text[space + 1 : space + 2 + end - start].partition(" ")[0]
+        # A word that is longer than a row gains nothing by starting on the next.
+        return space + 1 if space > start and self.text[start:space].strip() and len(word) <= end - start else end
 
     def offset_at(self, start: int, column: int) -> int:
         """The offset of the character that is `column` cells after the one at `start`."""
@@ -85,6 +87,12 @@ class Line:
                 if used > column:
                     return start + first
         return start + len(text)
+
+    def cut(self, width: int) -> "Line":
+        """As much as fits in `width` cells, with an ellipsis for the rest."""
+        if self.offset_at(0, max(width, 0)) == len(self.text):
+            return self
+        return Line(*self.slice(0, self.offset_at(0, max(width - 1, 0))), Span("…", "muted"))
 
     def slice(self, start: int, end: int) -> Iterator[Span]:
         offset = 0

@@ -1,12 +1,13 @@
 """How a tool call looks: one line, and as much of its result as is worth a glance."""
 
+import re
 from contextlib import suppress
 from functools import partial
 
 import msgspec
 
 from vibe.cli.text.code import diff_counts, diff_lines, highlighted
-from vibe.cli.text.figures import count, duration
+from vibe.cli.text.figures import count, duration, shortened
 from vibe.cli.text.lines import Line, Span, indented, plain
 from vibe.cli.text.markdown import Block
 from vibe.protocol.effects import EffectDetail, Todo
@@ -16,9 +17,14 @@ from vibe.protocol.terminal import inert
 GLANCE = 4
 GLANCE_RUNNING = 6
 GLANCE_DIFF = 24
+GLANCE_ERROR = 400
 BLOCK_LINES = 200
 QUIET_KINDS = ("file_read", "file_search", "todo", "skill", "web_fetch", "web_search")
+ENVELOPE = re.compile(r'<data from="([^"]*)">\n(.*)\n</data>', re.DOTALL)
 BAR = Span("  │ ", "rule")
+# For a call that has not happened, or did not work.
+INTENTS = {"shell": "Run", "file_read": "Read", "file_write": "Write", "file_edit": "Edit", "web_fetch": "Fetch"}
+REMARKS = {"failed": "failed", "cancelled": "stopped", "skipped": "not run", "blocked": "needs your answer"}
 MARKS = {
     "completed": Span("● ", "good"),
     "failed": Span("✗ ", "bad"),
@@ -58,42 +64,55 @@ def todo_line(todo: Todo) -> Line:
     return Line(Span(todo.content, role)).behind(mark)
 
 
+def unwrapped(text: str) -> tuple[str, str]:
+    """The source and the content of text that the model is told to take as mere data."""
+    found = ENVELOPE.fullmatch(text)
+    return (found[1], found[2]) if found else ("", text)
+
+
 def effect_blocks(effect: Effect, *, opened: bool) -> list[Block]:
-    state = effect.state
+    state, kind = effect.state, effect.detail.kind
+    text = unwrapped(state.output_text)[1].rstrip()
     blocks = [Block(partial(_heading, effect, opened=opened))]
     if diff := diff_of(effect):
         blocks.append(Block(partial(_diff, diff, opened=opened)))
     elif opened and (todos := todos_of(effect)):
         blocks.append(Block(lambda: indented([todo_line(todo) for todo in todos], Span("  "))))
-    elif (text := state.output_text.rstrip()) and opened:
-        lines = text.split("\n")
-        blocks += (Block(partial(_output, lines[at : at + BLOCK_LINES])) for at in range(0, len(lines), BLOCK_LINES))
-    elif text and (effect.detail.kind not in QUIET_KINDS or state.status == "failed"):
-        blocks.append(Block(partial(_tail, text, GLANCE if state.settled else GLANCE_RUNNING)))
+    elif state.status == "failed" and not opened:
+        blocks += [Block(partial(_problem, shortened(text, GLANCE_ERROR), "muted"))] if text else []
+    elif opened or kind not in QUIET_KINDS:
+        blocks += output_blocks(text, None if opened else GLANCE if state.settled else GLANCE_RUNNING)
     problem = state.error.message if state.error else state.reason
     if problem and state.settled and problem.strip() not in state.output_text:
-        blocks.append(Block(lambda: indented(plain(inert(problem), "bad" if state.error else "muted"), BAR, BAR)))
+        blocks.append(Block(partial(_problem, problem, "bad" if state.error else "muted")))
     return blocks
 
 
+def output_blocks(text: str, last: int | None) -> list[Block]:
+    """The `last` lines of a program's output, or all of them."""
+    if not text:
+        return []
+    if last:
+        return [Block(partial(_tail, text, last))]
+    lines = text.split("\n")
+    return [Block(partial(_output, lines[at : at + BLOCK_LINES])) for at in range(0, len(lines), BLOCK_LINES)]
+
+
 def _heading(effect: Effect, *, opened: bool) -> list[Line]:
-    state, display = effect.state, effect.detail.display
-    command = command_of(effect.detail)
-    lines = highlighted(command.strip(), "bash") if command else plain(display.message)
-    if len(lines) > GLANCE and not opened:
-        lines[GLANCE - 1 :] = [_folded(len(lines) - GLANCE + 1)]
+    command, output = command_of(effect.detail), output_of(effect)
+    lines = highlighted(command.strip(), "bash") if command else plain(effect.detail.display.message)
+    lines = lines if opened else folded(lines, GLANCE)
     lines[0] = Line(Span(f"{_verb(effect)} ", "bold"), *lines[0].spans)
     lines[-1] = Line(*lines[-1].spans, *_summary(effect))
-    return indented(lines, MARKS.get(state.status, Span("○ ", "accent")))
+    status = "failed" if output.get("exitCode") or output.get("timedOut") else effect.state.status
+    return indented(lines, MARKS.get(status, Span("○ ", "accent")))
 
 
 def _verb(effect: Effect) -> str:
-    """A call that has not happened, or did not work, goes by its tool's name."""
-    state, detail = effect.state, effect.detail
-    if state.status == "running":
-        return detail.display.verb
-    ran = state.status == "completed" or (detail.kind == "shell" and state.settled and state.decision == "execute")
-    return detail.display.settled_verb if ran else detail.tool_name.rpartition(".")[2]
+    state, kind, display = effect.state, effect.detail.kind, effect.detail.display
+    if state.status == "completed" or (kind == "shell" and state.settled and state.decision == "execute"):
+        return display.settled_verb
+    return display.verb if state.status == "running" else INTENTS.get(kind, display.verb)
 
 
 def _summary(effect: Effect) -> list[Span]:
@@ -101,24 +120,26 @@ def _summary(effect: Effect) -> list[Span]:
     if diff := diff_of(effect):
         added, removed = diff_counts(diff)
         return [Span(f"  +{added}", "good"), Span(f" -{removed}", "bad")]
-    words = {"failed": "failed", "cancelled": "stopped", "skipped": "not run", "blocked": "needs your answer"}
-    remarks = [words[state.status]] if state.status in words else []
-    if state.decision == "skip":
-        remarks = ["not run"]
-    if (state.duration_ms or 0) >= 2000:
-        remarks.append(duration((state.duration_ms or 0) / 1000))
-    return [Span(f"  · {remark}", "muted") for remark in remarks]
+    seconds = (state.duration_ms or 0) / 1000
+    remarks = REMARKS.get("skipped" if state.decision == "skip" else state.status), seconds >= 2 and duration(seconds)
+    return [Span(f"  · {remark}", "muted") for remark in remarks if remark]
 
 
-def _folded(hidden: int) -> Line:
+def folded(lines: list[Line], size: int) -> list[Line]:
+    return [*lines[: size - 1], _more(len(lines) - size + 1)] if len(lines) > size else lines
+
+
+def _more(hidden: int) -> Line:
     return Line(Span(f"… {count(hidden, 'more line')} (ctrl+o)", "muted"))
+
+
+def _problem(text: str, role: str) -> list[Line]:
+    return indented(plain(inert(text), role), BAR, BAR)
 
 
 def _diff(diff: str, *, opened: bool) -> list[Line]:
     lines = diff_lines(diff)
-    if len(lines) > GLANCE_DIFF and not opened:
-        lines[GLANCE_DIFF - 1 :] = [_folded(len(lines) - GLANCE_DIFF + 1).behind(Span(" " * 7))]
-    return indented(lines, Span("  "))
+    return indented(lines if opened else folded(lines, GLANCE_DIFF), Span("  "))
 
 
 def _output(texts: list[str], *, clipped: bool = False) -> list[Line]:
@@ -131,4 +152,4 @@ def _tail(text: str, size: int) -> list[Line]:
     hidden = text.count("\n") + 1 - size
     if hidden <= 1:
         return _output(text.split("\n"), clipped=True)
-    return [_folded(hidden).behind(BAR), *_output(text.rsplit("\n", size)[1:], clipped=True)]
+    return [_more(hidden).behind(BAR), *_output(text.rsplit("\n", size)[1:], clipped=True)]

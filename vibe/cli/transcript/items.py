@@ -6,12 +6,21 @@ from vibe.cli.text.figures import duration
 from vibe.cli.text.lines import Line, Span, indented, plain
 from vibe.cli.text.markdown import Block, Markdown
 from vibe.cli.transcript.document import Item
-from vibe.cli.transcript.effects import QUIET_KINDS, command_of, diff_of, effect_blocks
+from vibe.cli.transcript.effects import (
+    QUIET_KINDS,
+    command_of,
+    diff_of,
+    effect_blocks,
+    folded,
+    output_blocks,
+    unwrapped,
+)
 from vibe.protocol.content import Image, Resource, text_of
 from vibe.protocol.entries import Checkpoint, Effect, Entry, Message, Notice, Outcome, Reasoning
 
 GAP = Block(list)
 PROMPT_LINES = 12
+JOB_LINES = 3
 NOTICE_MARKS = {"info": ("· ", "muted"), "warning": ("! ", "warn"), "error": ("✗ ", "bad")}
 
 
@@ -86,6 +95,8 @@ class EntryItem(Item):
                 return self._answer(message)
             case Message() as message if is_typed(message):
                 return [Block(lambda: self._prompt(message))]
+            case Message() as message:
+                return self._news(message)
             case Reasoning() as reasoning if reasoning.text.strip():
                 return self._thought(reasoning)
             case Effect() as effect:
@@ -104,8 +115,7 @@ class EntryItem(Item):
 
     def _prompt(self, message: Message) -> list[Line]:
         lines = plain(typed_text(message))
-        if len(lines) > PROMPT_LINES and not self._opened:
-            lines[PROMPT_LINES - 1 :] = plain(f"… {len(lines) - PROMPT_LINES + 1:,} more lines (ctrl+o)", "muted")
+        lines = lines if self._opened else folded(lines, PROMPT_LINES)
         for block in message.content:
             if isinstance(block, Image):
                 lines += plain(f"+ {block.attachment.alias or 'image'}", "muted")
@@ -114,6 +124,14 @@ class EntryItem(Item):
         for line in lines:
             line.fill = "prompt"
         return indented(lines, Span("› ", "chosen"))
+
+    def _news(self, message: Message) -> list[Block]:
+        """A job's end is shown, as it sets the agent to work unasked. Other news is only for the model."""
+        source, report = unwrapped(text_of(message.content))
+        if source != "job":
+            return []
+        title, _, output = report.partition("\n")
+        return [Block(lambda: notice_lines(title)), *output_blocks(output, None if self._opened else JOB_LINES)]
 
     def _thought(self, reasoning: Reasoning) -> list[Block]:
         seconds = (reasoning.updated_at - reasoning.created_at) / 1000

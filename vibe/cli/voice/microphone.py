@@ -18,7 +18,9 @@ class Microphone:
         try:
             import sounddevice  # type: ignore[import-untyped, import-not-found, unused-ignore]
         except ImportError:
-            raise VibeError("not_found", "Voice is an extra. Install SafeVibe with it: 'safevibe[voice]'") from None
+            raise VibeError(
+                "not_found", 'Voice is an extra. In the source folder, run: pip install ".[voice]"'
+            ) from None
         except OSError:
             raise VibeError("not_found", "Voice needs PortAudio. On Debian: apt install libportaudio2") from None
         self.level = 0.0
