@@ -102,7 +102,8 @@ def test_setup_in_a_real_terminal_gives_the_configured_provider_its_key(vibe, co
     configure(key_variable="OFFICE_KEY")
     model.pages["/v1/models"] = {"data": []}
     keyboard, terminal = os.openpty()
-    setup = vibe.start("--setup", stdin=terminal, stdout=terminal, stderr=terminal, env={"TERM": "xterm"})
+    env = {"TERM": "xterm-256color", "NO_COLOR": "1"}
+    setup = vibe.start("--setup", stdin=terminal, stdout=terminal, stderr=terminal, env=env)
     os.close(terminal)
     for shown, typed in (
         ("config.toml", "\r"),
@@ -113,6 +114,7 @@ def test_setup_in_a_real_terminal_gives_the_configured_provider_its_key(vibe, co
         screen = b""
         while shown.encode() not in screen:
             screen += os.read(keyboard, 65536)
+        assert b"48;5;16" not in screen  # black on black
         os.write(keyboard, typed.encode())
     assert setup.wait(20) == 0
     os.close(keyboard)

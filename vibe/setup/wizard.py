@@ -1,5 +1,6 @@
 """`vibe --setup`: choose a provider, check its key, choose a model."""
 
+import os
 import re
 import sys
 
@@ -64,10 +65,12 @@ class Wizard(App[Saved]):
     TITLE = "SafeVibe"
 
     def __init__(self, client: Client, theme: str = "auto", choices: tuple[Choice, ...] = CHOICES) -> None:
-        super().__init__()
+        # Without colours, Textual would otherwise paint the terminal's default ones black on black.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._client, self._choices = client, choices
         # The terminal's own colours suit it whether it is light or dark.
-        self.theme = next((name for name in (theme, f"textual-{theme}") if name in self.available_themes), "ansi-dark")
+        wanted = () if self.no_color else (theme, f"textual-{theme}")
+        self.theme = next((name for name in wanted if name in self.available_themes), "ansi-dark")
 
     def on_mount(self) -> None:
         self.push_screen(ProviderStep(self._client, self._choices))
