@@ -122,3 +122,18 @@ def test_nothing_is_changed_while_the_store_is_broken_and_reading_goes_on(vibe, 
     assert "delete that folder" in vibe("-p", "go").stderr
     assert contents(work) == {"a": "precious\n"}
     assert model.requests[-1].text.count("This did not run") == 2 and "precious" in model.requests[-1].text
+
+
+def test_two_conversations_in_one_folder_are_undone_one_by_one(vibe, model, work):
+    model.play(bash("echo 1 > first; until [ -e second ]; do sleep 0.02; done; sleep 0.5; echo 1 > last"))
+    slow = vibe.start("-p", "go")
+    slow.stdin.close()
+    wait_until((work / "first").exists)
+    model.play(call("write_file", path="second", content="2\n"))
+    vibe("-p", "go")
+    assert slow.wait() == 0
+
+    vibe("undo", "--yes")
+    assert contents(work) == {"second": "2\n"}
+    vibe("undo", "--yes")
+    assert contents(work) == {}

@@ -2,6 +2,8 @@
 
 import pytest
 
+from vibe.core.tools.base import ToolError
+
 FILES = ["README.md", "src/main.py", "src/maintenance/run.py", "src/app/domain.py", "tests/test_main.py", "a+b (1).txt"]
 
 
@@ -32,3 +34,13 @@ async def test_ignored_and_masked_files_are_left_out_and_new_ones_found(project)
     assert await finder.search("log", 9) == ["sub/kept.log"]
     project.write({"logger.py": ""})
     assert await finder.search("log", 9) == ["logger.py", "sub/kept.log"]
+
+
+async def test_files_are_found_without_a_ripgrep_that_is_safe_to_run(project, monkeypatch):
+    def only_in_the_workspace(_):
+        raise ToolError("There is no ripgrep outside the workspace.")
+
+    monkeypatch.setattr("vibe.core.workspace.finder.ripgrep_program", only_in_the_workspace)
+    project.write(dict.fromkeys(["src/log.py", "node_modules/log.js", ".env.log"], ""))
+
+    assert await project.agent().workspace.finder.search("log", 9) == ["src/log.py"]

@@ -300,3 +300,17 @@ async def test_a_database_and_its_log_go_back_together_or_not_at_all(project, af
     assert (undone.complete, tables) == (
         (True, b"('old',)\n") if afterwards == "nothing" else (False, b"('agents',)\n")
     )
+
+
+async def test_commands_of_two_conversations_that_overlap_are_named_as_doubtful(project):
+    async with project.agent().command("slow"):
+        await project.agent().run("touch a", "quick")
+        assert "Another conversation's command" in (await project.preview()).notes[0]
+    await project.agent().run("touch b", "alone")
+    assert (await project.preview()).notes == []
+
+
+async def test_a_generated_project_goes_with_the_caches_of_its_tools(project):
+    await project.agent().run("mkdir -p app/.pytest_cache/v app/.ruff_cache; touch app/a.py app/.pytest_cache/v/x")
+    await project.undo()
+    assert project.state() == {}

@@ -137,8 +137,8 @@ async def test_our_git_calls_run_nothing_from_the_repository(project):
     project.environ["PATH"] = f"bin:{project.root}/bin:{project.environ['PATH']}"
     git = project.agent().workspace.git
 
-    assert " M a" in await git.text(project.root, "status", "--short")
-    assert "+b" in await git.text(project.root, "diff")
+    assert b" M a" in git.run(project.root, "status", "--short")
+    assert b"+b" in git.run(project.root, "diff")
     assert not (project.home / "ran").exists()
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vibe.app_server.handlers import handles
-from vibe.core.config.settings import load_settings
 from vibe.core.redaction import Redactor
 from vibe.core.undo.calls import open_calls
 from vibe.core.undo.history import History
@@ -41,7 +40,7 @@ async def diff(server: Server, params: SessionParams) -> Changes:
 
 
 async def _in_folder(server: Server, params: PreviewParams, act: Callable[[History], Reversal]) -> Reversal:
-    settings = load_settings(params.agent_config, server.environ)
+    settings = server.settings_for(params.agent_config)
     if not (folder := store_folder(settings)).exists():
         raise VibeError("not_found", f"There is nothing to {params.direction} in {settings.cwd}.")
     # A call that was cut off may have had more roots than this request names.

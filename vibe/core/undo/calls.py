@@ -103,3 +103,8 @@ class Suspects:
         calls = [(call, paths) for call, paths in self._calls if call.was_running(changed_ns)]
         named = (call for call, paths in calls if path in paths)
         return next(named, None) or next((call for call, _ in calls if is_under(path, call.roots)), None)
+
+    def has_rival(self, blamed: Call, path: str) -> bool:
+        """Whether another conversation's command could just as well have changed it."""
+        rivals = (call for call, _ in self._calls if call.session != blamed.session and not call.background)
+        return bool(blamed.roots) and not blamed.background and any(is_under(path, call.roots) for call in rivals)

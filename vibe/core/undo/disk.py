@@ -8,6 +8,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from vibe.core.workspace.names import CACHE_FOLDERS
 from vibe.core.workspace.tree import Entry, entry_of
 
 CHUNK_BYTES = 256 << 10
@@ -112,7 +113,8 @@ def remove(seen: Sighting) -> None:
             return
         import shutil
 
-        shutil.rmtree(f"{name}/__pycache__", ignore_errors=True, dir_fd=folder)
+        for cache_folder in CACHE_FOLDERS:
+            shutil.rmtree(f"{name}/{cache_folder}", ignore_errors=True, dir_fd=folder)
         os.rmdir(name, dir_fd=folder)
 
 

@@ -1,12 +1,11 @@
 """Undo, redo and rewind. Each is one operation: take back what certain turns did. Redo takes back an undo."""
 
-import difflib
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from vibe.core.tools.text import lines_of
+from vibe.core.tools.diff import Splice, unified_diff
 from vibe.core.undo import disk
 from vibe.core.undo.calls import Call, RunningCall
 from vibe.core.undo.ledger import Ledger
@@ -148,10 +147,11 @@ class History:
         texts = [text for version in (old, new) if (text := text_of(self._store, version)) is not None]
         if len(texts) < 2 or any(b"\0" in text for text in texts) or is_secret_name(os.path.basename(name)):
             return modes
-        before, after = (lines_of(self._redact(text.decode(errors="backslashreplace"))) for text in texts)
-        titles = f"a/{name}" if old.mode else os.devnull, f"b/{name}" if new.mode else os.devnull
-        rows = difflib.unified_diff(before, after, *titles)
-        return modes + "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
+        before, after = (self._redact(text.decode(errors="backslashreplace")) for text in texts)
+        if before == after:
+            return modes
+        diff = unified_diff(name, before, [Splice(0, len(before), after)], existed=bool(old.mode))
+        return modes + (diff if new.mode else diff.replace(f"+++ b/{name}", f"+++ {os.devnull}", 1))
 
 
 def _read_only_folders(steps: list[Step]) -> Iterator[Step]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _BORROW_FROM_FILES, _BORROW_FROM_BYTES = 1000, 16 << 20
 _BATCH_BYTES, _LEAST_FILE_BYTES = 32 << 20, 4 << 10
 _PLAIN_FILE = stat.S_IFREG | 0o644
+_RIVAL = "Another conversation's command ran at the same time, and may have made some of these changes."
 
 
 class Ledger:
@@ -34,17 +35,15 @@ class Ledger:
 
     def stale(self, unseen: dict[str, Entry]) -> list[str]:
         """Given the whole index, which it uses up, the paths to look at. Git lends what it can of the others."""
-        roots, git, stale = set(map(str, self.workspace.covered_roots)), self.workspace.git, []
+        roots, git = set(map(str, self.workspace.covered_roots)), self.workspace.git
         with self.store.transaction():
-            for path, signature, is_copied in self.store.all_known():
-                if (entry := unseen.pop(path, None)) is None:
-                    stale += [path] * names.is_under(path, roots)
-                elif signature != entry.signature or signature == UNSETTLED:
-                    stale.append(path)
-                elif is_copied is not None and stat.S_ISREG(entry.mode):
-                    stale += [path] * (is_copied == self._is_too_big(path, entry))
-            gone = lapsed(git, (loan for _, loan in self.store.loans()))
-            stale += [os.fsdecode(path) for path, loan in self.store.loans() if loan in gone] if gone else []
+            stale = [
+                path
+                for path, signature, is_copied in self.store.all_known()
+                if self._is_stale(path, signature, is_copied, unseen.pop(path, None), roots)
+            ]
+            if gone := lapsed(git, (loan for _, loan in self.store.loans())):
+                stale += [os.fsdecode(path) for path, loan in self.store.loans() if loan in gone]
             # Under a running command, a new path may be that command's doing.
             is_busy = any(call.roots for call in open_calls(self.store.folder))
             is_much = len(unseen) > _BORROW_FROM_FILES or sum(e.size for e in unseen.values()) > _BORROW_FROM_BYTES
@@ -72,8 +71,10 @@ class Ledger:
                 self._redeem([known for seen, known in news if seen.path in blamed])
                 for seen, known in news:
                     self.store.remember(seen.path, seen.entry.signature, version := self.version_of(seen))
-                    if seen.path in blamed:
-                        self._book(blamed[seen.path], seen.path, known.version, version)
+                    if call := blamed.get(seen.path):
+                        self._book(call, seen.path, known.version, version)
+                        if version != known.version and suspects.has_rival(call, seen.path):
+                            self._note(call, _RIVAL)
 
     def record(self, sightings: Sequence[Sighting], call: Call) -> None:
         if not os.path.exists(call.file):
@@ -104,6 +105,14 @@ class Ledger:
             return Version(mode, None if self._is_too_big(seen.path, seen.entry) else self.store.keep(seen.pieces()))
         except OSError:
             return Version(mode, None)
+
+    def _is_stale(self, path: str, signature: int, is_copied: bool | None, now: Entry | None, roots: set[str]) -> bool:
+        if now is None:
+            return names.is_under(path, roots)
+        if signature != now.signature or signature == UNSETTLED:
+            return True
+        # What is too big depends on the limits and on the other files, so it can change while the file does not.
+        return is_copied is not None and stat.S_ISREG(now.mode) and is_copied == self._is_too_big(path, now)
 
     def _is_too_big(self, path: str, entry: Entry) -> bool:
         return entry.size > self._limits.max_file_mb << 20 or names.is_under(path, self.workspace.too_big)

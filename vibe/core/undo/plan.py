@@ -13,6 +13,7 @@ from vibe.core.undo.disk import CHUNK_BYTES, Sighting, sight
 from vibe.core.undo.ledger import Ledger
 from vibe.core.undo.merge import merged
 from vibe.core.undo.store import ABSENT, Store, Version
+from vibe.core.workspace.names import CACHE_FOLDERS
 
 MAX_TEXT_CHUNKS = (2 << 20) // CHUNK_BYTES
 _SQLITE_SUFFIX = r"-(wal|shm|journal)$"
@@ -128,7 +129,7 @@ def _will_be_folder(path: str, steps: dict[str, Step]) -> bool:
 
 def _will_be_empty(folder: str, steps: dict[str, Step]) -> bool:
     try:
-        inside = [steps.get(f"{folder}/{name}") for name in os.listdir(folder) if name != "__pycache__"]
+        inside = [steps.get(f"{folder}/{name}") for name in os.listdir(folder) if name not in CACHE_FOLDERS]
     except OSError:
         return False
     return all(step and not step.conflict and not step.new.mode for step in inside)

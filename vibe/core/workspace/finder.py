@@ -1,16 +1,19 @@
 """Loose path search, for completion. Ripgrep lists the files, so it ignores just what the model's search ignores."""
 
 import asyncio
-import os
 import re
+import stat
 import time
 from array import array
 from bisect import bisect
 from itertools import accumulate
 from pathlib import Path
 
+from vibe.core.tools.base import ToolError
 from vibe.core.tools.ripgrep import FIXED, ripgrep_program
+from vibe.core.workspace.git import split
 from vibe.core.workspace.names import DEPENDENCY_FOLDERS
+from vibe.core.workspace.tree import Tree
 from vibe.core.workspace.workspace import Workspace
 
 _MAX_LISTING_BYTES = 32 << 20
@@ -71,12 +74,24 @@ class Finder:
         if self._renewal is None or (
             self._renewal.done() and (not listing or time.time() > self._listed_at + _RENEW_S)
         ):
-            self._renewal = asyncio.create_task(asyncio.to_thread(self._list))
+            self._renewal = asyncio.create_task(self._renew())
         listing = listing or await asyncio.shield(self._renewal)
         workspace = self._workspace
         return [path for path in listing.best(query, limit) if not await workspace.is_masked(workspace.cwd / path)]
 
-    def _list(self) -> Listing:
+    async def _renew(self) -> Listing:
+        try:
+            paths = await asyncio.to_thread(self._ripgrep)
+        except ToolError:  # The only ripgrep is one that commands can replace. The index knows no ignore files.
+            paths = await self._workspace.inspect(self._indexed)
+        self._listing = await asyncio.to_thread(Listing, list(filter(str.isprintable, paths)))
+        self._listed_at = time.time()
+        return self._listing
+
+    def _indexed(self, tree: Tree) -> list[str]:
+        return [self._workspace.shown(path) for path, entry in tree.entries(tree.roots) if not stat.S_ISDIR(entry.mode)]
+
+    def _ripgrep(self) -> list[str]:
         import subprocess
 
         workspace = self._workspace
@@ -95,7 +110,4 @@ class Finder:
             assert process.stdout
             output = process.stdout.read(_MAX_LISTING_BYTES)
             process.kill()
-        names = os.fsdecode(output).split("\0")[:-1]
-        self._listing = Listing([name.removeprefix("./") for name in names if name.isprintable()])
-        self._listed_at = time.time()
-        return self._listing
+        return [name.removeprefix("./") for name in split(output)]

@@ -1,6 +1,5 @@
 """Our own git calls. They run unconfined, so nothing that a repository names may run with them."""
 
-import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,12 +35,8 @@ class Git:
         self._environ = environ
         self._writable = writable
 
-    async def text(self, cwd: Path, verb: str, *arguments: str) -> str | None:
-        """What git printed, less the last line break; None if it failed or is not installed."""
-        output = await asyncio.to_thread(self.run, cwd, verb, *arguments)
-        return None if output is None else output.decode(errors="replace").removesuffix("\n")
-
     def run(self, cwd: Path | str | bytes, verb: str, *arguments: str, feed: bytes = b"") -> bytes | None:
+        """What git printed; None if it failed or is not installed."""
         import subprocess
 
         settings = {} if verb in _INERT else dict(_SETTINGS)

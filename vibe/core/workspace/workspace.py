@@ -116,8 +116,7 @@ class Workspace:
 
     async def guarded(self) -> Guarded:
         """As of now. The same object is returned for as long as nothing in it changes."""
-        tree = self._tree
-        if not (tree and self._worker.idle and tree.is_fresh() and self._surveyed == self._state(tree)):
+        if not (self._tree and self.is_quiet() and self._surveyed == self._state(self._tree)):
             await self.inspect(lambda _: None)
         return self._guarded
 
