@@ -41,3 +41,14 @@ def test_a_server_that_cannot_start_is_named_and_the_session_works(launch, work)
     zed.open(work, mcpServers=[{"name": "My Tools (beta)", "command": "/no/such program", "args": [], "env": []}])
     assert zed.prompt() == "end_turn"
     zed.until(lambda _: "/no/such program" in zed.text())
+
+
+def test_an_sse_server_serves_the_model(launch, model, work):
+    model.play(call("find_tools", query="whoami"), call("web_whoami"))
+    zed = launch("--auto-approve")
+    assert zed.greet()["agentCapabilities"]["mcpCapabilities"]["sse"]
+    with Remote() as remote:
+        headers = [{"name": "X-Team", "value": "blue"}]
+        zed.open(work, mcpServers=[{"type": "sse", "name": "web", "url": f"{remote.origin}/sse", "headers": headers}])
+        assert zed.prompt() == "end_turn"
+    assert remote.calls[0]["x-team"] == "blue"

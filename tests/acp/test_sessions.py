@@ -171,3 +171,18 @@ def test_slash_commands_and_skills(editor, model, home, work):
     run("/greet Ann")
     assert "Wave twice." in model.requests[-1].text
     assert run("/usr/bin is a folder") == "Done."
+
+
+def test_undo_takes_back_a_jobs_changes_on_request(editor, model, work):
+    def let_the_job_work(_):
+        (work / "go").touch()
+        wait_until(lambda: not (work / "a").exists())
+        return "Done."
+
+    (work / "a").write_text("precious\n")
+    model.play(bash("until [ -e go ]; do sleep 0.02; done; rm go a; sleep 60", background=True), let_the_job_work)
+    zed = editor()
+    zed.prompt()
+    zed.choices.append("yes")
+    zed.prompt("/undo --background")
+    assert (work / "a").read_text() == "precious\n"

@@ -27,7 +27,7 @@ from vibe.protocol.objects import AgentConfig, SessionInfo
 CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
-    "mcpCapabilities": {"http": True},
+    "mcpCapabilities": {"http": True, "sse": True},
     "sessionCapabilities": {
         name: {} for name in ("list", "resume", "close", "delete", "title", "additionalDirectories", "systemPrompt")
     },

@@ -1,12 +1,14 @@
 """What a prompt sets off: the question of trust, then a slash command or a turn."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from acp import schema
+from msgspec.structs import asdict
 
 from vibe.acp.calls import paragraph
 from vibe.acp.chat import Chat
-from vibe.acp.content import fenced, literal
+from vibe.acp.content import fenced, listed_command, literal
 from vibe.acp.questions import Options, choose
 from vibe.protocol.content import Block, Text, text_of
 from vibe.protocol.errors import VibeError
@@ -30,7 +32,7 @@ async def carry_out(chat: Chat, message: list[Block]) -> schema.StopReason:
     if name not in _COMMANDS:
         return await chat.say(message)
     try:
-        told = await _COMMANDS[name](chat, "".join(rest).strip())
+        told = await _COMMANDS[name][0](chat, "".join(rest).strip())
     except VibeError as error:
         told = literal(error.message)
     if told:
@@ -60,17 +62,17 @@ async def _compact(chat: Chat, focus: str) -> None:
     await chat.call(session.COMPACT, focus or None)
 
 
-async def _reverse(chat: Chat, direction: undo.Direction) -> str:
+async def _reverse(direction: undo.Direction, chat: Chat, rest: str) -> str:
     if await chat.running():
         raise VibeError("conflict", "A turn is running. Wait for it, or cancel it.")
-    preview = await chat.client.call(undo.PREVIEW, undo.PreviewParams(agent_config=chat.config, direction=direction))
+    asked = undo.PreviewParams(agent_config=chat.config, direction=direction, background=rest == "--background")
+    preview = await chat.client.call(undo.PREVIEW, asked)
     options: Options = {"yes": (direction.capitalize(), "allow_once"), "no": ("Leave the files", "reject_once")}
     title = f"{direction.capitalize()} these changes?"
     if await choose(chat.updates, options, [paragraph(_listed(preview))], title=title, kind="edit") != "yes":
         return "Nothing was changed."
-    params = undo.ApplyParams(preview.id, agent_config=chat.config, direction=direction)
-    done = await chat.client.call(undo.APPLY, params)
-    return literal("\n".join(f"{file.path}: {_fate(file) or 'restored'}" for file in done.files))
+    done = await chat.client.call(undo.APPLY, undo.ApplyParams(preview.id, **asdict(asked)))
+    return literal("\n".join([*(f"{file.path}: {_fate(file) or 'restored'}" for file in done.files), *done.notes]))
 
 
 async def _diff(chat: Chat, _: str) -> str:
@@ -108,27 +110,15 @@ def _listed(changes: undo.Changes) -> str:
     return "\n\n".join([*map(literal, changes.notes), *files])
 
 
-def _command(name: str, description: str, hint: str = "") -> schema.AvailableCommand:
-    given = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None
-    return schema.AvailableCommand(name=name, description=description, input=given)
-
-
-_COMMANDS: dict[str, Callable[[Chat, str], Awaitable[str | None]]] = {
-    "/compact": _compact,
-    "/undo": lambda chat, _: _reverse(chat, "undo"),
-    "/redo": lambda chat, _: _reverse(chat, "redo"),
-    "/diff": _diff,
-    "/status": _status,
-    "/rename": _rename,
-    "/reload": _reload,
+# Each with what carries it out, its description, and a hint at what may follow it.
+_COMMANDS: dict[str, tuple[Callable[[Chat, str], Awaitable[str | None]], str, str]] = {
+    "/compact": (_compact, "Summarise the conversation to make room", "what to keep"),
+    "/undo": (partial(_reverse, "undo"), "Take back what the last turn did to files", "--background"),
+    "/redo": (partial(_reverse, "redo"), "Reverse the last undo", ""),
+    "/diff": (_diff, "Show what this conversation has changed", ""),
+    "/status": (_status, "Show the model, sandbox, cost and context", ""),
+    "/rename": (_rename, "Set the conversation's title", "the title"),
+    "/reload": (_reload, "Read the configuration, hooks, skills and plugins again", ""),
 }
-LISTED = [
-    _command("compact", "Summarise the conversation to make room", "what to keep"),
-    _command("undo", "Take back what the last turn did to files"),
-    _command("redo", "Reverse the last undo"),
-    _command("diff", "Show what this conversation has changed"),
-    _command("retry", "Carry on after a failed or cancelled turn", "anything to add"),
-    _command("status", "Show the model, sandbox, cost and context"),
-    _command("rename", "Set the conversation's title", "the title"),
-    _command("reload", "Read the configuration, hooks, skills and plugins again"),
-]
+LISTED = [listed_command(name[1:], description, hint) for name, (_, description, hint) in _COMMANDS.items()]
+LISTED.append(listed_command("retry", "Carry on after a failed or cancelled turn", "anything to add"))

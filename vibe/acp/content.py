@@ -43,6 +43,11 @@ def text_block(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(text=text)
 
 
+def listed_command(name: str, description: str, hint: str) -> schema.AvailableCommand:
+    given = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None
+    return schema.AvailableCommand(name=name, description=description, input=given)
+
+
 def fenced(text: str, language: str = "") -> str:
     """Editors read text as Markdown, where a file's or a command's could hide things or load a picture."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
@@ -59,7 +64,8 @@ def mcp_table(server: Any) -> dict[str, Any]:
         case schema.McpServerStdio(name=name, command=command, args=args):
             variables = {variable.name: variable.value for variable in server.env}
             return {"name": name, "transport": "stdio", "command": [command], "args": args, "env": variables}
-        case schema.McpServerHttp(name=name, url=url):
+        case schema.McpServerHttp(name=name, url=url) | schema.McpServerSse(name=name, url=url):
             auth = {"headers": {header.name: header.value for header in server.headers}}
-            return {"name": name, "transport": "streamable-http", "url": url, "auth": auth}
-    raise VibeError("invalid_params", f"The MCP server {server.name!r} must use stdio or Streamable HTTP")
+            transport = "sse" if isinstance(server, schema.McpServerSse) else "streamable-http"
+            return {"name": name, "transport": transport, "url": url, "auth": auth}
+    raise VibeError("invalid_params", f"The MCP server {server.name!r} must use stdio, Streamable HTTP or SSE")

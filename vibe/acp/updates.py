@@ -8,7 +8,7 @@ from typing import Any
 from acp import schema
 
 from vibe.acp import calls, selectors
-from vibe.acp.content import literal, shown_block, text_block
+from vibe.acp.content import listed_command, literal, shown_block, text_block
 from vibe.acp.editor import Editor
 from vibe.protocol import events
 from vibe.protocol.content import Text, text_of
@@ -135,9 +135,8 @@ class Updates:
         self.send(schema.UsageUpdate(used=stats.context_tokens, size=window, cost=cost))
 
     def _list_commands(self) -> None:
-        hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint="anything to add"))
         skills = [
-            schema.AvailableCommand(name=skill.name, description=skill.description, input=hint)
+            listed_command(skill.name, skill.description, "anything to add")
             for skill in self.runtime.skills
             if all(skill.name != command.name for command in self._commands)
         ]
