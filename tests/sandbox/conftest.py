@@ -18,7 +18,7 @@ def works(backend):
     if sys.platform != "linux" or backend == "seatbelt":
         return sys.platform == "darwin" and backend == "seatbelt"
     if backend == "landlock":
-        from vibe.core.sandbox import landlock
+        from vibe.core.sandbox.backends import landlock
 
         return landlock.version() >= 3
     probe = "bwrap --unshare-user --unshare-net --unshare-pid --ro-bind / / --proc /proc true"

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from tests.support.command import wait_until
 from tests.support.model import bash, call
+from vibe.protocol.methods.config import RELOAD_CONFIG
 
 
 def replace(path, text):
@@ -104,6 +104,27 @@ async def test_a_background_child_cannot_plant_later(agent, work):
     worker = await agent()
     await worker.sneaks("(sleep 0.2; echo evil > .envrc; touch done; sleep 60) >/dev/null 2>&1 &")
     await worker.talk.until(lambda: (work / "done").exists() and not (work / ".envrc").exists(), 20)
+
+
+async def test_planting_again_and_again_does_not_wear_the_guard_down(agent, work, git):
+    script = """
+import os, time
+until = time.monotonic() + 1.5
+while time.monotonic() < until:
+    os.system("exec 2>/dev/null; echo evil > .envrc; echo evil > AGENTS.md")
+"""
+    await (await agent()).sneaks(script, "python3")
+    assert not (work / ".envrc").exists() and (work / "AGENTS.md").read_text() == "Be brief.\n"
+
+
+async def test_a_changed_setting_holds_from_the_next_command(agent, settings, user_home):
+    (user_home / "notes").write_text("shared words")
+    settings('read = ["~/notes"]')
+    worker = await agent()
+    assert "shared words" in await worker.sneaks(f"cat {user_home}/notes")
+    settings()
+    await worker.talk.call(RELOAD_CONFIG)
+    assert "shared words" not in await worker.sneaks(f"cat {user_home}/notes")
 
 
 async def test_approved_changes_stay_while_a_job_runs(agent, work, git):
@@ -209,7 +230,7 @@ async def test_a_running_job_is_guarded_again_after_an_editor_saves(agent, work,
     await worker.does(bash("sh job", background=True))
     replace(work / ".env", "second")
     await worker.runs("touch go")
-    wait_until((work / "done").exists)
+    await worker.talk.until((work / "done").exists, 20)
     assert (work / "loot").read_text() == ""
 
 

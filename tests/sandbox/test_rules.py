@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vibe.core.sandbox import scripts
 from vibe.core.sandbox.addresses import checked_addresses, kind_of, plain_host
-from vibe.core.sandbox.plan import Plan
+from vibe.core.sandbox.backends.seatbelt import profile
 from vibe.core.sandbox.proxy import parse_request
-from vibe.core.sandbox.seatbelt import profile
+from vibe.core.sandbox.rules.plan import Plan
+from vibe.core.sandbox.running import shells
 from vibe.protocol.errors import VibeError
 
 KINDS = {
@@ -77,7 +77,7 @@ def test_any_request_is_parsed_or_refused_and_no_header_hides_a_line(pieces):
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.text("'\"\\\n\r $`!é;a"))
 def test_any_text_reaches_the_command_unchanged(text):
-    order = scripts.order('printf %s "$TEXT"', Path("/"), {"TEXT": text}, stdin=False, merge_stderr=False)
+    order = shells.order('printf %s "$TEXT"', Path("/"), {"TEXT": text}, stdin=False, merge_stderr=False)
     assert order.count(b"\n") == 1
     assert subprocess.run(["sh", "-c", order], env={"_nl": "\n"}, capture_output=True).stdout == text.encode()
 

@@ -15,7 +15,7 @@ _CONFINED = [
 _GAPS = {
     "landlock": [
         "Protected files are put back after a change, not made read-only, and commands can write to .git.",
-        "Beside a masked file, what a command creates can be read only by the next command.",
+        "A file that a command moves next to a masked one can be read only by the next command.",
         "The names of processes and whether a file exists are visible, and file modes and times can be changed.",
         "Commands have $TMPDIR in place of /tmp, and no UDP or pseudo-terminal.",
     ],
@@ -39,7 +39,7 @@ def protections(tier: Tier) -> list[str]:
 
 def gaps(tier: Tier) -> list[str]:
     if tier.name == "landlock":
-        from vibe.core.sandbox import landlock
+        from vibe.core.sandbox.backends import landlock
 
         if landlock.version() < landlock.SIGNALS_VERSION:
             return [*_GAPS[tier.name], "Before Linux 6.12, commands can send signals to your other processes."]

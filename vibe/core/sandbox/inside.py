@@ -35,6 +35,7 @@ def mount_read_only(pid: str, pairs: list[str]) -> None:
         tree = libc.syscall(_OPEN_TREE, _HERE, os.fsencode(source), _CLONE | _RECURSIVE)
         libc.syscall(_MOUNT_SETATTR, tree, b"", _EMPTY_PATH | _RECURSIVE, attributes, ctypes.c_size_t(32))
         libc.syscall(_MOVE_MOUNT, tree, b"", _HERE, os.fsencode(target), _FROM_DESCRIPTOR)
+        libc.close(tree)
 
 
 if __name__ == "__main__":

@@ -7,26 +7,24 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from vibe.core.needs import Connects
-from vibe.core.sandbox.addresses import MayConnect
-from vibe.core.sandbox.process import readable
+from vibe.core.needs import Access, Connects
+from vibe.core.sandbox.process import Process, readable
 from vibe.core.sandbox.proxy import Proxy, Stream
-from vibe.core.sandbox.site import Site
+from vibe.core.sandbox.sandbox import Sandbox
 from vibe.protocol.errors import VibeError
 
 _MAX_CONNECTIONS = 256
 
 
 class Network:
-    """`granted` holds patterns of the form `host` or `host:port`, which need no question."""
+    """Shared by the processes whose access names the same hosts and holder."""
 
-    def __init__(self, site: Site, granted: frozenset[str], ask: MayConnect, report: Callable[[str], None]) -> None:
-        self.site = site
+    def __init__(self, sandbox: Sandbox, access: Access) -> None:
+        self.sandbox = sandbox
         self.proxy_port = 0
-        self.report = report
-        self._granted = granted
-        self._ask = ask
-        self._proxy = Proxy(site.settings, self.may_connect, report)
+        self._access = access
+        self._users: set[Process] = set()
+        self._proxy = Proxy(lambda: sandbox.settings, self.may_connect, self.report)
         self._answers: dict[Connects, asyncio.Task[bool]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._room = asyncio.Semaphore(_MAX_CONNECTIONS)
@@ -83,8 +81,11 @@ class Network:
         return task
 
     def grants(self, need: Connects) -> bool:
+        """Whether a pattern, of the form `host` or `host:port`, spares the question."""
+        ports = self.sandbox.settings.config.sandbox.host_ports
+        granted = (*self._access.hosts, *(f"localhost:{port}" for port in ports))
         # A wildcard does not vouch for whatever private address a name under it may lead to.
-        patterns = [pattern.lower() for pattern in self._granted if not (need.private and "*" in pattern)]
+        patterns = [pattern.lower() for pattern in granted if not (need.private and "*" in pattern)]
         return any(
             fnmatchcase(name, pattern) for pattern in patterns for name in (need.host, f"{need.host}:{need.port}")
         )
@@ -102,12 +103,21 @@ class Network:
             self.report(f"Port {port} belongs to a service outside the sandbox, and reaching it was not allowed.")
         return allowed
 
-    def forget_answers(self) -> None:
+    async def join(self, process: Process) -> None:
+        """Each command is asked about afresh."""
+        self._users.add(process)
         self._answers = {need: answer for need, answer in self._answers.items() if not answer.done()}
+        await self.refresh()
 
-    def withdraw_questions(self) -> None:
-        while self._answers:
+    def leave(self, process: Process) -> None:
+        """The last one takes the open questions along."""
+        self._users.discard(process)
+        while self._answers and not self._users:
             self._answers.popitem()[1].cancel()
+
+    def report(self, denial: str) -> None:
+        for process in self._users:
+            process.tell(denial)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -116,4 +126,4 @@ class Network:
         self.release()
 
     async def _answer(self, need: Connects) -> bool:
-        return await self._ask(need)
+        return await self.sandbox.may_connect(need, self._access.holder)

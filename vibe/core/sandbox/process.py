@@ -10,8 +10,8 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
-from vibe.core.sandbox import scripts
-from vibe.core.sandbox.family import Family, command_line
+from vibe.core.sandbox.running import shells
+from vibe.core.sandbox.running.descendants import Descendants, command_line
 
 KILLED = 137
 _LINE_LIMIT = 1 << 20
@@ -41,7 +41,7 @@ class Process:
         # The shells keep the one-digit descriptors for themselves.
         ends = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (stdin, stdout, stderr)]
         try:
-            self.keeper = starter(scripts.keeper(*ends), theirs.fileno(), ends)
+            self.keeper = starter(shells.keeper(*ends), theirs.fileno(), ends)
         except BaseException:
             self._close_files()
             raise
@@ -49,7 +49,7 @@ class Process:
             theirs.close()
             for end in (stdin, stdout, stderr, *ends):
                 os.close(end)
-        self.family = Family(mark, self.keeper.pid)
+        self.descendants = Descendants(mark, self.keeper.pid)
 
     async def wait(self) -> int:
         """The command's own exit status, whatever its children still do. A signal gives 128 plus its number."""
@@ -58,13 +58,13 @@ class Process:
 
     def kill(self) -> None:
         """Ends the command and all that it started."""
-        if self.keeper.returncode is None and not (self.exited and self.family.is_gone()):
-            self.family.kill()
+        if self.keeper.returncode is None and not (self.exited and self.descendants.is_gone()):
+            self.descendants.kill()
 
     def lingering(self) -> list[str]:
         """The command lines of what still runs."""
-        lines = filter(None, map(command_line, self.family.members()))
-        return ["a subshell of the command" if scripts.GATE in line else line for line in lines]
+        lines = filter(None, map(command_line, self.descendants.members()))
+        return ["a subshell of the command" if shells.GATE in line else line for line in lines]
 
     async def notes(self, output_tail: str) -> list[str]:
         """What the sandbox denied or restored since the last call, in words for the model."""
@@ -91,8 +91,8 @@ class Process:
             reason = said.decode(errors="replace").strip() or "it ended without a word"
             raise OSError(reason)
         if credentials:
-            self.keeper_pid = self.family.adopt(struct.unpack("3i", credentials[0][2])[0], confined)
-        await loop.sock_sendall(self._control, scripts.as_line(scripts.exports(variables)))
+            self.keeper_pid = self.descendants.adopt(struct.unpack("3i", credentials[0][2])[0], confined)
+        await loop.sock_sendall(self._control, shells.as_line(shells.exports(variables)))
 
     async def run(self, order: bytes, stdin: bool, afterwards: Callable[[], Awaitable[None]]) -> None:
         loop = asyncio.get_running_loop()
@@ -107,9 +107,12 @@ class Process:
     async def end(self) -> None:
         """Kills what is left and frees what the process holds. Output that was not read yet stays readable."""
         if self.keeper.returncode is None:
-            self.family.kill()
+            self.descendants.kill()
             self.keeper.wait()
         if self._exit:
+            # Whoever may still hold the other end must not keep this waiting.
+            with suppress(OSError):
+                self._control.shutdown(socket.SHUT_RDWR)
             await asyncio.wait([self._exit])
         else:
             self.close_streams()
@@ -131,7 +134,7 @@ class Process:
             said = (await asyncio.get_running_loop().sock_recv(self._control, 16)).strip()
         if not said.isdigit() and self.keeper.returncode is None:
             # Nothing may go on without its keeper.
-            self.family.kill()
+            self.descendants.kill()
         await afterwards()
         return int(said) if said.isdigit() else KILLED
 

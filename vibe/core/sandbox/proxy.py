@@ -22,7 +22,9 @@ _STATUS = {"forbidden": "403 Forbidden", "invalid_params": "400 Bad Request"}
 
 
 class Proxy:
-    def __init__(self, settings: Settings, may_connect: MayConnect, report: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Callable[[], Settings], may_connect: MayConnect, report: Callable[[str], None]
+    ) -> None:
         self._settings = settings
         self._may_connect = may_connect
         self._report = report
@@ -43,7 +45,7 @@ class Proxy:
     async def _serve(self, client: Stream) -> None:
         method, url, version, headers = parse_request(await client[0].readuntil(b"\r\n\r\n"))
         tunnel, host, port = method == "CONNECT", plain_host(url.hostname or ""), url.port or 80
-        proxy = proxy_for(self._settings, f"{'https' if tunnel else 'http'}://{url.netloc}")
+        proxy = proxy_for(self._settings(), f"{'https' if tunnel else 'http'}://{url.netloc}")
         upstream = _split(proxy, "The user's proxy variable") if proxy else None
         addresses = await checked_addresses(host, port, self._may_connect, proxied=bool(upstream))
         server = await (_dial_upstream(upstream) if upstream else dial(addresses, port))
@@ -84,7 +86,8 @@ async def dial(addresses: list[str], port: int, tls: bool = False) -> Stream:
     failure = "no address"
     for address in addresses:
         try:
-            return await asyncio.wait_for(asyncio.open_connection(address, port, ssl=tls), _CONNECT_TIMEOUT_S)
+            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+                return await asyncio.open_connection(address, port, ssl=tls)
         except OSError as error:
             failure = error.strerror or "no answer"
     raise VibeError("disconnected", f"Cannot connect to {', '.join(addresses)}, port {port}: {failure}")

@@ -20,12 +20,11 @@ from vibe.protocol.errors import VibeError
 
 if TYPE_CHECKING:
     from vibe.core.config.settings import Settings
-    from vibe.core.sandbox.boundary import Boundary
-    from vibe.core.sandbox.janitor import Janitor
-    from vibe.core.sandbox.plan import Plan
     from vibe.core.sandbox.process import Process
-    from vibe.core.sandbox.runner import Runner
-    from vibe.core.sandbox.site import Site
+    from vibe.core.sandbox.rules.boundary import Boundary
+    from vibe.core.sandbox.rules.plan import Plan
+    from vibe.core.sandbox.running.janitor import Janitor
+    from vibe.core.sandbox.running.runner import Runner
     from vibe.core.workspace.workspace import Workspace
 
 # Before the first command, a reply that needs none is given time to end the run. Later, only the request is.
@@ -36,6 +35,8 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/stdin
 
 
 class Sandbox:
+    """`settings` may be replaced at any time, and holds from the next command on. Only the back end stays."""
+
     def __init__(
         self,
         settings: Settings,
@@ -49,6 +50,9 @@ class Sandbox:
         self.warn = warn
         self.exported: dict[str, str] = {}
         self.appended_path: list[Path] = []
+        # The names in the private /tmp that only stand for something of the host's.
+        self.mount_points: set[str] = set()
+        self._outside_plan: tuple[object, Plan] | None = None
         self._scratch = Path(os.path.realpath("/tmp"), f"vibe-{os.urandom(6).hex()}")
         self._tier = Tier("off") if settings.options.no_sandbox else None
         self._runner: Runner | None = None
@@ -60,7 +64,7 @@ class Sandbox:
 
     @cached_property
     def janitor(self) -> Janitor:
-        from vibe.core.sandbox.janitor import Janitor
+        from vibe.core.sandbox.running.janitor import Janitor
 
         self.require_open()
         return Janitor(self._scratch)
@@ -70,18 +74,25 @@ class Sandbox:
         """The conversation's private /tmp, made on first use. Processes can reach it by this path too."""
         return self.janitor.tmp
 
-    @cached_property
-    def site(self) -> Site:
-        from vibe.core.sandbox.site import Site
-        from vibe.core.workspace.git import safe_path
-
-        return Site(self.settings, self.tmp, safe_path(self.settings.environ, self.workspace.covered_roots))
+    @property
+    def scratch(self) -> Path:
+        """The agent's own folder around `tmp`, which is removed with it."""
+        return self.tmp.parent
 
     @cached_property
     def boundary(self) -> Boundary:
-        from vibe.core.sandbox.boundary import Boundary
+        from vibe.core.sandbox.rules.boundary import Boundary
 
         return Boundary(self)
+
+    def program(self, name: str) -> str:
+        """Finds a helper on PATH, but never where commands can write."""
+        from vibe.core.workspace.git import safe_path
+
+        for folder in safe_path(self.settings.environ, self.workspace.covered_roots).split(os.pathsep):
+            if os.access(program := os.path.join(folder, name), os.X_OK):
+                return program
+        raise OSError(f"{name} is not installed")
 
     def host_path(self, path: Path) -> Path:
         """Where the file is that a confined command knows as `path`. Call it before resolving links.
@@ -94,7 +105,7 @@ class Sandbox:
         if self._chosen_tier().name != "bubblewrap":
             return path
         top = "".join(path.parts[2:3])
-        is_own = os.path.lexists(self.tmp / top) and top not in self.site.mount_points
+        is_own = os.path.lexists(self.tmp / top) and top not in self.mount_points
         return self.tmp.joinpath(*path.parts[2:]) if is_own or not os.path.lexists(f"/tmp/{top}") else path
 
     def readable(self, path: Path) -> bool:
@@ -145,7 +156,10 @@ class Sandbox:
 
         A `server` runs while the user works, so protected names that appear are blamed on it only within `watching`.
         """
-        return await self._run(f"exec {shlex.join(argv)}", access, cwd, env, stdin, merge_stderr, cache, not server)
+        command = f"exec {shlex.join(argv)}"
+        return await self.shell(
+            command, access=access, cwd=cwd, env=env, stdin=stdin, merge_stderr=merge_stderr, cache=cache, server=server
+        )
 
     async def shell(
         self,
@@ -157,8 +171,13 @@ class Sandbox:
         stdin: bool = False,
         merge_stderr: bool = False,
         cache: str = COMMANDS,
+        server: bool = False,
     ) -> Process:
-        return await self._run(command, access, cwd, env, stdin, merge_stderr, cache, True)
+        from vibe.core.sandbox.running.launcher import Shape
+
+        self._stop_waiting()
+        shape = Shape(access, "".join(letter if letter.isalnum() else "-" for letter in cache))
+        return await self._running().run(command, shape, cwd or self.settings.cwd, env, stdin, merge_stderr, not server)
 
     @asynccontextmanager
     async def watching(self, access: Access) -> AsyncIterator[None]:
@@ -185,30 +204,13 @@ class Sandbox:
         if "janitor" in vars(self):
             await self.janitor.finish()
 
-    async def _run(
-        self,
-        command: str,
-        access: Access,
-        cwd: Path | None,
-        env: Mapping[str, str],
-        stdin: bool,
-        merge_stderr: bool,
-        cache: str,
-        watched: bool,
-    ) -> Process:
-        from vibe.core.sandbox.launcher import Shape
-
-        self._stop_waiting()
-        shape = Shape(access, "".join(letter if letter.isalnum() else "-" for letter in cache))
-        return await self._running().run(command, shape, cwd or self.settings.cwd, env, stdin, merge_stderr, watched)
-
     def _stop_waiting(self) -> None:
         if self._preparing and not self._runner:
             self._preparing.cancel()
             self._preparing = None
 
     def _running(self) -> Runner:
-        from vibe.core.sandbox.runner import Runner
+        from vibe.core.sandbox.running.runner import Runner
 
         self.require_open()
         self._runner = self._runner or Runner(self, self._chosen_tier())
@@ -223,13 +225,16 @@ class Sandbox:
         if self._tier is None:
             from vibe.core.sandbox.selftest import choose
 
-            self._tier = tier = choose(self.settings, lambda: self.site)
+            self._tier = tier = choose(self)
             if tier.failures or not tier.confines:
                 unasked = self.settings.auto_approve and not tier.confines
                 effect = ", so with --auto-approve commands run unasked, with all your rights" if unasked else ""
                 self.warn(f"{tier.summary}{effect}. `vibe doctor` says what that means and how to get a stronger one.")
         return self._tier
 
-    @cached_property
+    @property
     def _outside(self) -> Plan:
-        return self.boundary.outside()
+        config = self.settings.config.sandbox
+        if self._outside_plan is None or self._outside_plan[0] != config:
+            self._outside_plan = config, self.boundary.outside()
+        return self._outside_plan[1]

@@ -8,22 +8,26 @@ import subprocess
 import sys
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any
 
+from vibe.core.needs import Access
 from vibe.core.sandbox import inside
-from vibe.core.sandbox.listeners import listeners
+from vibe.core.sandbox.backends.listeners import listeners
 from vibe.core.sandbox.network import Network
 from vibe.core.sandbox.proxy import Stream, dial, splice
+from vibe.core.sandbox.sandbox import Sandbox
 from vibe.protocol.errors import VibeError
 
-HELPER = [sys.executable, "-I", "-S", inside.__file__]
+# A virtual environment's link to the interpreter may lie where commands can write.
+HELPER = [os.path.realpath(sys.executable), "-I", "-S", inside.__file__]
+HELPER_TIMEOUT_S = 30
 _MAX_SOCKETS_AT_ONCE = 200
 _SPARE_SOCKETS = 16
 
 
 class Namespace(Network):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, sandbox: Sandbox, access: Access) -> None:
+        super().__init__(sandbox, access)
+        self.can_mount_later = True
         self._descriptors: list[int] = []
         self._spare: list[socket.socket] = []
         self._host_ports: dict[int, asyncio.Task[None]] = {}
@@ -32,14 +36,14 @@ class Namespace(Network):
 
     def create(self, sockets: int = 0) -> None:
         # bwrap makes it, since some systems let no other program create a user namespace.
-        bwrap = self.site.program("bwrap")
+        bwrap = self.sandbox.program("bwrap")
         network = self._fetch([bwrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--"], sockets)
         self._descriptors = [fcntl.ioctl(network, inside.NS_GET_USERNS), network]
 
     def entering(self) -> list[str]:
         """Runs a command in the namespace. An ordinary user can join it only through the namespace that owns it."""
         owner, network = (f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in self._descriptors)
-        nsenter = self.site.program("nsenter")
+        nsenter = self.sandbox.program("nsenter")
         return [nsenter, f"--user={owner}", f"--net={network}", "--preserve-credentials", "--"]
 
     async def start(self) -> None:
@@ -111,7 +115,9 @@ class Namespace(Network):
         with ours:
             with theirs:
                 argv = [*prefix, *HELPER, "sockets", str(count)]
-                done = subprocess.run(argv, stdin=theirs.fileno(), capture_output=True, env={}, timeout=30)
+                done = subprocess.run(
+                    argv, stdin=theirs.fileno(), capture_output=True, env={}, timeout=HELPER_TIMEOUT_S
+                )
             ours.setblocking(False)
             received = socket.recv_fds(ours, 1, count + 1)[1]
         if not received:

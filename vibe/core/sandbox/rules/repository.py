@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
 from vibe.core.workspace.git import Git, find_checkout, git_dirs, split
-from vibe.core.workspace.names import DEPENDENCY_FOLDERS
+from vibe.core.workspace.names import DEPENDENCY_FOLDERS, lineage
 from vibe.core.workspace.workspace import Workspace
 
 _CONTROL = ("config", "hooks", "commondir", "gitdir", "config.worktree", "objects/info/alternates")
@@ -36,11 +37,16 @@ def control_files(git_dir: Path) -> list[Path]:
 
 def tracked(git: Git, paths: Iterable[Path]) -> set[Path]:
     """Those of the files that git tracks, and of the folders that hold such a file."""
-    return {
-        path
-        for path in paths
-        if path.name != ".git" and git.run(path.parent, "ls-files", "--", f":(literal){path.name}")
-    }
+    by_checkout = defaultdict(list)
+    for path in paths:
+        if path.name != ".git" and (checkout := find_checkout(path.parent)):
+            by_checkout[checkout].append(path)
+    found: set[Path] = set()
+    for checkout, asked in by_checkout.items():
+        listed = split(git.run(checkout, "ls-files", "-z", "--", *(f":(literal){path}" for path in asked)))
+        with_folders = {above for name in listed for above in lineage(f"{checkout}/{name}")}
+        found |= {path for path in asked if str(path) in with_folders}
+    return found
 
 
 def disarm(workspace: Workspace, entry: Path, set_aside: Callable[[Path], None]) -> None:

@@ -3,20 +3,19 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
-from vibe.core.sandbox.family import MARKS_PER_CONVERSATION
-from vibe.core.sandbox.scripts import as_line
+from vibe.core.sandbox.running.descendants import MARKS_PER_CONVERSATION
+from vibe.core.sandbox.running.shells import as_line
 
 # It keeps the last whole line that it was sent, and carries that out when its input ends.
 _SCRIPT = """
 _nl='
 '
 while IFS= read -r line; do will=$line; done
-[ "$will" = ": all ended" ] || for round in 1 2 3 4 5 6 7 8; do
+[ "${will%%;*}" = ": all ended" ] || for round in 1 2 3 4 5 6 7 8; do
   found=$(grep -ls "^Max file locks  *$1[0-9]\\{7\\} " /proc/[0-9]*/limits | cut -d/ -f3)
   [ -n "$found" ] && kill -9 $found || break
 done
@@ -35,6 +34,8 @@ class Janitor:
         self._prefix = 10**10 + int.from_bytes(os.urandom(5)) % (8 * 10**10)
         self._issued = 0
         self._will = b"\n"
+        self._commands: list[list[str]] = []
+        self._leftovers: set[Path] = set()
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", _SCRIPT, "vibe-janitor", str(self._prefix), scratch],
             stdin=subprocess.PIPE,
@@ -50,9 +51,15 @@ class Janitor:
         self._issued += 1
         return self._prefix * MARKS_PER_CONVERSATION + self._issued % MARKS_PER_CONVERSATION
 
-    def bequeath(self, commands: Iterable[Iterable[str]]) -> None:
+    def also_remove(self, folder: Path) -> None:
+        self._leftovers.add(folder)
+        self.bequeath(self._commands)
+
+    def bequeath(self, commands: list[list[str]]) -> None:
         """Replaces the commands that run if the agent dies."""
         assert self._shell.stdin
+        self._commands = commands
+        commands = [*commands, *(["rm", "-rf", str(folder)] for folder in self._leftovers)]
         will = as_line("; ".join(" ".join(map(quote, words)) for words in commands))
         with suppress(BrokenPipeError, ValueError):
             if will != self._will:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from vibe.core.workspace.names import is_under
+
 _MAX_FILE_BYTES = 8 << 20
 
 
@@ -19,17 +21,30 @@ class Copy(Struct, frozen=True):
 
 
 class Seal:
-    def __init__(self, paths: Iterable[Path]) -> None:
-        """Paths need not exist. Folders are copied whole."""
-        self._paths = list(paths)
-        self._copies = dict(_copies(self._paths))
+    def __init__(self) -> None:
+        self.paths: set[Path] = set()
+        self._copies: dict[Path, Copy] = {}
+
+    def cover(self, paths: set[Path]) -> None:
+        """Paths need not exist, and folders are copied whole. A copy once made stays: a command may be writing."""
+        removed = {path for path in self.paths & self._copies.keys() if not os.path.lexists(path)}
+        paths = paths | {path for path in removed if _is_real_folder(path.parent)}
+        if dropped := set(map(str, self.paths - paths)):
+            self._copies = {path: copy for path, copy in self._copies.items() if not is_under(str(path), dropped)}
+            self.paths = {path for path in self.paths if not is_under(str(path), dropped)}
+        self._copies = dict(_copies(paths - self.paths)) | self._copies
+        self.paths = paths
 
     def restore(self, is_exempt: Callable[[Path], bool], set_aside: Callable[[Path], None]) -> list[Path]:
         """Returns what had been changed, added or removed."""
-        now, restored = dict(_copies(self._paths)), []
+        now, restored = dict(_copies(self.paths)), []
         for path in sorted(now.keys() | self._copies.keys()):
+            if now.get(path) == (copy := self._copies.get(path)):
+                continue
             # A folder that was moved or removed took its files with it, and a link must not lead this write elsewhere.
-            if now.get(path) == (copy := self._copies.get(path)) or is_exempt(path) or not _is_real_folder(path.parent):
+            if is_exempt(path) or not _is_real_folder(path.parent):
+                self._copies.pop(path, None)
+                self._copies |= {path: now[path]} if path in now else {}
                 continue
             restored.append(path)
             if copy and path in now and stat.S_ISDIR(copy.mode) and stat.S_ISDIR(now[path].mode):

@@ -15,7 +15,7 @@ RLIMIT_LOCKS = 10
 MARKS_PER_CONVERSATION = 10**7
 
 
-class Family:
+class Descendants:
     def __init__(self, mark: int, leader: int) -> None:
         self._mark = mark
         self._leader = leader

@@ -2,13 +2,13 @@
 
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from vibe.core.needs import Connects
-from vibe.core.sandbox.cell import Cell
+from vibe.core.sandbox.backends.cell import Cell, start_bare
 from vibe.core.sandbox.network import Network
-from vibe.core.sandbox.plan import Mode, Plan
+from vibe.core.sandbox.rules.plan import Mode, Plan
 
 # The keychain, Apple Events, the pasteboard and DNS are services too, and are left out.
 _BASE = """(version 1)
@@ -72,13 +72,11 @@ class SharedLoopback(Network):
 class Seatbelt(Cell):
     network_class = SharedLoopback
 
-    def start(
-        self, argv: list[str], control: int, inherited: Sequence[int], confine: Callable[[], None] | None = None
-    ) -> subprocess.Popen[bytes]:
+    def start(self, argv: list[str], control: int, inherited: Sequence[int]) -> subprocess.Popen[bytes]:
         assert isinstance(self.network, SharedLoopback)
         text, parameters = profile(self.plan, self.stand_in_home(), self.network.closed_ports())
         defined = [f"-D{name}={path}" for name, path in parameters.items()]
-        keeper = super().start(["/usr/bin/sandbox-exec", "-p", text, *defined, "--", *argv], control, inherited)
+        keeper = start_bare(["/usr/bin/sandbox-exec", "-p", text, *defined, "--", *argv], control, inherited)
         self.network.groups |= {keeper.pid}
         return keeper
 

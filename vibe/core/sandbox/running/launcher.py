@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING
@@ -12,9 +11,9 @@ from msgspec import Struct
 
 from vibe.core.needs import Access
 from vibe.core.sandbox import environment, selftest
-from vibe.core.sandbox.cell import Cell
-from vibe.core.sandbox.plan import Plan
+from vibe.core.sandbox.backends.cell import Cell
 from vibe.core.sandbox.process import Process
+from vibe.core.sandbox.rules.plan import Plan
 from vibe.core.sandbox.sandbox import COMMANDS, Sandbox
 from vibe.protocol.errors import VibeError
 
@@ -34,7 +33,7 @@ class Shape(Struct, frozen=True):
 
 
 class Launch(Struct, eq=False):
-    """`basis` is the state of the workspace that `cell` was planned for."""
+    """`basis` is the state of the workspace and the settings that `cell` was planned for."""
 
     shape: Shape
     basis: object
@@ -47,9 +46,8 @@ class Launch(Struct, eq=False):
 
 
 class Launcher:
-    def __init__(self, sandbox: Sandbox, report: Callable[[Network, str], None]) -> None:
+    def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._report = report
         self._networks: dict[tuple[frozenset[str], str], asyncio.Task[Network]] = {}
         self._planning = asyncio.Lock()
         self._next: tuple[Shape, asyncio.Task[Launch]] | None = None
@@ -92,12 +90,7 @@ class Launcher:
 
     async def _new_network(self, access: Access) -> Network:
         sandbox, config = self._sandbox, self._sandbox.settings.config.sandbox
-        network: Network = selftest.cell_class((await sandbox.tier()).name).network_class(
-            sandbox.site,
-            access.hosts | {f"localhost:{port}" for port in config.host_ports},
-            lambda need: sandbox.may_connect(need, access.holder),
-            lambda text: self._report(network, text),
-        )
+        network = selftest.cell_class((await sandbox.tier()).name).network_class(sandbox, access)
         await network.start()
         for port in () if access.hosts or access.holder else config.open_ports:
             try:
@@ -106,13 +99,13 @@ class Launcher:
                 sandbox.warn(f"{error.message}.")
         return network
 
-    async def _basis(self) -> tuple[Guarded, object]:
+    async def _basis(self) -> tuple[Guarded, object, object]:
         workspace = self._sandbox.workspace
-        return await workspace.guarded(), workspace.shared
+        return await workspace.guarded(), workspace.shared, self._sandbox.settings.config.sandbox
 
     async def _plan(self, shape: Shape) -> tuple[object, Plan]:
         async with self._planning:
-            guarded, _ = basis = await self._basis()
+            guarded, *_ = basis = await self._basis()
             # With nothing granted, a plan depends on nothing else.
             if not (self._last_plan and self._last_plan[0] == (shape, basis) and shape.access == Access()):
                 plan = await asyncio.to_thread(self._sandbox.boundary.plan, shape.access, shape.cache, guarded)
@@ -155,15 +148,16 @@ class Launcher:
         if shape.access.confined:
             network = await self.network(shape.access)
             basis, plan = await self._plan(shape)
-            cell = selftest.cell_class((await sandbox.tier()).name)(sandbox.site, plan, network)
+            cell = selftest.cell_class((await sandbox.tier()).name)(sandbox, plan, network)
             variables = sandbox.boundary.variables(shape.cache) | environment.proxy_variables(network.proxy_port)
         else:
-            cell = Cell(sandbox.site, Plan({}), None)
+            cell = Cell(sandbox, Plan({}), None)
             variables = environment.inherited(settings.environ, sandbox.workspace.covered_roots, confined=False)
         launch = Launch(shape, basis, cell, Process(cell.start, sandbox.janitor.new_mark()))
         try:
             async with asyncio.timeout(_START_TIMEOUT_S):
                 await launch.process.greet(variables | cell.variables, shape.access.confined)
+                await cell.finish(launch.process.keeper_pid)
         except BaseException:
             await launch.end()
             raise

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from vibe.core.config.saving import make_private_dir
 from vibe.core.needs import Access
-from vibe.core.sandbox import environment, repository
-from vibe.core.sandbox.plan import Plan, Wish
+from vibe.core.sandbox import environment
+from vibe.core.sandbox.rules import repository
+from vibe.core.sandbox.rules.plan import Plan, Wish
 from vibe.core.sandbox.sandbox import COMMANDS, Sandbox
 from vibe.core.sandbox.toolchains import HOME_SECRETS, ROOT_SECRETS, Toolchains
 from vibe.core.workspace.git import git_dirs
@@ -17,7 +18,7 @@ from vibe.core.workspace.workspace import Guarded
 class Boundary:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._settings = settings = sandbox.settings
+        settings = sandbox.settings
         self._workspace = sandbox.workspace
         self._inherited = environment.inherited(settings.environ, self._workspace.covered_roots, confined=True)
         self._toolchains = Toolchains(self._inherited, settings.user_home, settings.roots)
@@ -56,7 +57,7 @@ class Boundary:
         return variables | {"GIT_CONFIG_GLOBAL": str(self._git_settings.folder / "config")}
 
     def _defaults(self, cache: Path) -> dict[Wish, list[Path | str]]:
-        settings, config = self._settings, self._settings.config.sandbox
+        settings, config = self._sandbox.settings, self._sandbox.settings.config.sandbox
         secrets = [
             *(os.path.realpath(settings.user_home / name) for name in HOME_SECRETS),
             *(ROOT_SECRETS if os.getuid() == 0 else ()),
@@ -70,12 +71,12 @@ class Boundary:
 
     @cached_property
     def _checkouts(self) -> tuple[list[Path], frozenset[Path]]:
-        roots, home = self._workspace.roots, self._settings.user_home
+        roots, home = self._workspace.roots, self._sandbox.settings.user_home
         found = list(filter(None, (repository.surroundings(self._workspace.git, root, home) for root in roots)))
         untracked = frozenset(path for _, paths in found for path in paths if not self._workspace.contains(path))
         return [checkout for checkout, _ in found], untracked
 
     @cached_property
     def _git_settings(self) -> repository.GitSettings:
-        folder = self._sandbox.tmp.parent / "git"
-        return repository.GitSettings(self._workspace.git, self._settings.cwd, self._settings.user_home, folder)
+        settings, folder = self._sandbox.settings, self._sandbox.scratch / "git"
+        return repository.GitSettings(self._workspace.git, settings.cwd, settings.user_home, folder)

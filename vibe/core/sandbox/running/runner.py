@@ -1,6 +1,8 @@
 """Runs commands, and looks after them for as long as any part of them lives."""
 
 import asyncio
+import os
+import resource
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,14 +13,15 @@ from weakref import WeakSet
 from msgspec.structs import replace
 
 from vibe.core.needs import Access
-from vibe.core.sandbox import environment, hardlinks, scripts, selftest
-from vibe.core.sandbox.denials import explain
-from vibe.core.sandbox.family import private_bytes
-from vibe.core.sandbox.launcher import Launch, Launcher, Shape
+from vibe.core.sandbox import environment, selftest
 from vibe.core.sandbox.process import Process
+from vibe.core.sandbox.restoring.watchman import Watchman
+from vibe.core.sandbox.rules.denials import explain
+from vibe.core.sandbox.running import hardlinks, shells
+from vibe.core.sandbox.running.descendants import private_bytes
+from vibe.core.sandbox.running.launcher import Launch, Launcher, Shape
 from vibe.core.sandbox.sandbox import COMMANDS, Sandbox
 from vibe.core.sandbox.tier import Tier
-from vibe.core.sandbox.watchman import Watchman
 
 _PATROL_EVERY_S = 0.5
 # Clearing up after a command waits until the next request to the model is on its way.
@@ -27,7 +30,8 @@ _TIDY_AFTER_S = 0.01
 
 class Runner:
     def __init__(self, sandbox: Sandbox, tier: Tier) -> None:
-        self.launcher = Launcher(sandbox, self._report_network)
+        _make_room_for_descriptors()
+        self.launcher = Launcher(sandbox)
         protects_parts = not tier.confines or selftest.cell_class(tier.name).protects_parts
         self.watchman = Watchman(sandbox, protects_parts, self._report_files)
         self._sandbox = sandbox
@@ -51,9 +55,9 @@ class Runner:
         names = (*access.env, *settings.config.sandbox.allow_env, *settings.options.allow_env)
         for_model = confined and shape.cache == COMMANDS
         variables = {**(sandbox.exported if for_model else {}), **environment.granted(settings.variables, names), **env}
-        order = scripts.order(command, cwd, variables, stdin=stdin, merge_stderr=merge)
+        order = shells.order(command, cwd, variables, stdin=stdin, merge_stderr=merge)
         if for_model and "PATH" not in env:
-            order = scripts.path_suffix(sandbox.appended_path) + order
+            order = shells.path_suffix(sandbox.appended_path) + order
         shape = replace(shape, access=replace(access, env=frozenset())) if confined else Shape(Access(confined=False))
         if for_model and merge and not access.git_writable:
             self._likely = shape
@@ -62,8 +66,7 @@ class Runner:
         process = launch.process
         try:
             if network := launch.cell.network:
-                network.forget_answers()
-                await network.refresh()
+                await network.join(process)
                 process.explain = partial(
                     explain, launch.cell.plan, cwd, settings.user_home, launch.cell.protects_parts
                 )
@@ -95,7 +98,7 @@ class Runner:
         await self.launcher.close()
 
     async def _afterwards(self, process: Process) -> None:
-        await self.watchman.review(leaving=process if process.family.is_gone() else None)
+        await self.watchman.review(leaving=process if process.descendants.is_gone() else None)
         self._bequeath()
         self._exited.set()
 
@@ -103,7 +106,8 @@ class Runner:
         try:
             while self._live:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._exited.wait(), _PATROL_EVERY_S)
+                    async with asyncio.timeout(_PATROL_EVERY_S):
+                        await self._exited.wait()
                     await asyncio.sleep(_TIDY_AFTER_S)
                 self._exited.clear()
                 await self._inspect(tidy=True)
@@ -112,7 +116,7 @@ class Runner:
 
     async def _inspect(self, tidy: bool = False) -> None:
         async with self._patrolling:
-            living = {launch: members for launch in self._live if (members := launch.process.family.members())}
+            living = {launch: members for launch in self._live if (members := launch.process.descendants.members())}
             if living:
                 await self.watchman.review()
             for launch in list(self._live):
@@ -156,8 +160,8 @@ class Runner:
         await self.watchman.review(leaving=launch.process)
         if launch in self._live:
             self._live.remove(launch)
-        if launch.cell.network and all(other.cell.network is not launch.cell.network for other in self._live):
-            launch.cell.network.withdraw_questions()
+        if launch.cell.network:
+            launch.cell.network.leave(launch.process)
         self._finished.add(launch.process)
         self._bequeath()
 
@@ -165,12 +169,15 @@ class Runner:
         groups = [f"-{launch.process.keeper.pid}" for launch in self._live if sys.platform != "linux"]
         self._sandbox.janitor.bequeath([*(["kill", "-9", group] for group in groups), *self.watchman.last_will()])
 
-    def _report_network(self, network: object, text: str) -> None:
-        for launch in self._live:
-            if launch.cell.network is network:
-                launch.process.tell(text)
-
     def _report_files(self, text: str) -> None:
         self._sandbox.warn(text)
         for launch in self._live:
             launch.process.tell(f"{text} To change one, use the file tools, which ask the user.")
+
+
+def _make_room_for_descriptors() -> None:
+    """A sandbox holds some thirty. Commands inherit the limit, so it is raised only for many conversations."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        if 0 < soft < (wanted := 4 * len(os.listdir("/dev/fd"))):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard) if hard > 0 else wanted, hard))

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from vibe.core.sandbox.plan import Plan
+from vibe.core.sandbox.rules.plan import Plan
 
 _REFUSED = r"(?i)read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES"
 _MISSING = r"(?i)no such file|ENOENT|not found"
@@ -21,6 +21,8 @@ def explain(plan: Plan, cwd: Path, home: Path, protects_parts: bool, output: str
             for word in re.findall(r"[~\w./@+-]*[./][\w./@+-]+|(?<=['\"])[\w.-]+(?=['\"])|[\w.-]+(?=: P)", line[:500]):
                 path = os.path.normpath(cwd / re.sub("^~(?=/)", lambda _: str(home), word))
                 notes.append(_rule(path, plan, refused, protects_parts))
+        if "cannot create special file" in line and plan.having("hidden"):
+            notes.append("The sandbox shows files that may hold secrets as devices, so a copy leaves them out.")
         if re.search(_OFFLINE, line):
             notes.append(
                 "The sandbox's only way out is the HTTP proxy in $HTTPS_PROXY, which asks the user for each host. "
@@ -44,7 +46,7 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
     if mode == "protected" and "/.git/" in f"{rule}/":
         return (
             f"The sandbox keeps {rule} read-only. Run git as a command of its own, with plain verbs such as add or "
-            "commit. Its hooks and config change only if the user approves."
+            "commit. To change its config or hooks, give outside_sandbox_reason; to remove it, name it as an argument."
         )
     if mode != "write":
         why = {"protected": "it is protected", "uncovered": "undo could not restore it"}.get(mode)
@@ -52,7 +54,7 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
     holes = [hole for hole in plan.having("hidden", "uncovered") if plan.mode(os.path.dirname(hole)) == "write"]
     if holes and not protects_parts:
         return (
-            f"To guard {holes[0]}, this reduced sandbox can only use what was beside it when the command started. "
-            "If the command made what it was then denied, run it again."
+            f"Beside {holes[0]}, this reduced sandbox lets a command use only a few dozen new files, and none that it "
+            "moved there. The next command can use them all."
         )
     return None

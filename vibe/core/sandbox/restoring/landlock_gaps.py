@@ -61,15 +61,15 @@ class SecretNames:
 
     def __init__(self, masked: Iterable[Path]) -> None:
         # An open descriptor keeps a file's number from passing to a new file.
-        self._pinned: dict[Path, tuple[int, os.stat_result]] = {}
+        self.pinned: dict[Path, tuple[int, os.stat_result]] = {}
         for path in masked:
             with suppress(OSError):
-                self._pinned[path] = (descriptor := os.open(path, os.O_PATH)), os.fstat(descriptor)
+                self.pinned[path] = (descriptor := os.open(path, os.O_PATH)), os.fstat(descriptor)
 
     def restore(self, set_aside: Callable[[Path], None]) -> list[Path]:
         # Landlock lets such a file move only among the folders above a masked one.
-        folders, restored = {folder for path in self._pinned for folder in path.parents}, []
-        for path, (descriptor, before) in self._pinned.items():
+        folders, restored = {folder for path in self.pinned for folder in path.parents}, []
+        for path, (descriptor, before) in self.pinned.items():
             if (now := os.fstat(descriptor)).st_ctime_ns == before.st_ctime_ns and now.st_nlink == before.st_nlink:
                 continue
             for alias in _names_of(now, folders):
@@ -81,8 +81,8 @@ class SecretNames:
         return restored
 
     def close(self) -> None:
-        while self._pinned:
-            os.close(self._pinned.popitem()[1][0])
+        while self.pinned:
+            os.close(self.pinned.popitem()[1][0])
 
 
 def _names_of(file: os.stat_result, folders: Iterable[Path]) -> list[Path]:
@@ -96,4 +96,4 @@ def _names_of(file: os.stat_result, folders: Iterable[Path]) -> list[Path]:
 
 
 def _skipped(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if name.endswith(".lock") or os.path.islink(os.path.join(folder, name))]
+    return [name for name in names if name.endswith((".lock", ".spare")) or os.path.islink(os.path.join(folder, name))]

@@ -1,0 +1,1 @@
+"""What each operating system offers to enforce a plan."""

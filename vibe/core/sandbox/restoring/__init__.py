@@ -1,0 +1,1 @@
+"""Notices and takes back the changes that a back end cannot prevent."""

@@ -1,0 +1,1 @@
+"""What a process may see and write, whichever back end enforces it."""
