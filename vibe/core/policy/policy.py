@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from copy import copy
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -49,14 +50,12 @@ class Policy:
 
         findings, grants = Findings(), self._held_by(holder)
         for policy in (*self._ancestors, self):
-            for need in (*needs,) or (None,):
+            review = partial(Review, policy.settings, self._workspace, self._sandbox, grants=grants, findings=findings)
+            for need in needs:
                 # Whichever tool carries a command, the rules are those of bash.
-                name = "bash" if isinstance(need, Runs) else tool_name
-                await self._rule_on(
-                    Review(policy.settings, self._workspace, self._sandbox, name, grants, findings), need
-                )
-            if tool_name != "bash" and any(isinstance(need, Runs) for need in needs):
-                Review(policy.settings, self._workspace, self._sandbox, tool_name, grants, findings).rule_on_tool()
+                await self._rule_on(review("bash" if isinstance(need, Runs) else tool_name), need)
+            if not needs or (tool_name != "bash" and any(isinstance(need, Runs) for need in needs)):
+                review(tool_name).rule_on_tool()
         return findings.ruling(holder)
 
     def remember(self, ruling: Ruling, decision: Decision) -> None:
@@ -93,7 +92,7 @@ class Policy:
         grants = (*self._saved.all(), *self.memory.grants)
         return [grant for grant in grants if grant.holder == holder and grant.project in projects]
 
-    async def _rule_on(self, review: "Review", need: Need | None) -> None:
+    async def _rule_on(self, review: "Review", need: Need) -> None:
         review.findings.read_only &= not isinstance(need, Writes | Calls | Spawns)
         match need:
             case Reads(path) | Writes(path):
@@ -113,8 +112,6 @@ class Policy:
                 review.rule_on_call(tool)
             case Spawns(agent):
                 review.rule_on_subagent(agent)
-            case None:
-                review.rule_on_tool()
 
 
 def _bare_url(word: str) -> str:

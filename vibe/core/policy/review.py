@@ -1,25 +1,23 @@
 """What the rules for paths, commands and hosts have in common while they look at one call."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from vibe.core.config.patterns import matches
+from vibe.core.config.settings import Settings
 from vibe.core.policy.grants import Grant, Kind
 from vibe.core.policy.ruling import Findings, Question
-
-if TYPE_CHECKING:
-    from vibe.core.config.settings import Settings
-    from vibe.core.sandbox.sandbox import Sandbox
-    from vibe.core.workspace.workspace import Workspace
+from vibe.core.sandbox.sandbox import Sandbox
+from vibe.core.workspace.workspace import Workspace
 
 
 class Review:
     def __init__(
         self,
-        settings: "Settings",
-        workspace: "Workspace",
-        sandbox: "Sandbox",
+        settings: Settings,
+        workspace: Workspace,
+        sandbox: Sandbox,
         tool_name: str,
         grants: list[Grant],
         findings: Findings,
@@ -73,24 +71,19 @@ class Review:
 
     def rule_on_tool(self) -> None:
         """A tool that declares no need of its own asks only if the configuration says so."""
-        if self.tool.permission == "never":
-            self.refuse_by_config("permission", "never")
-        elif not self.runs_unasked(self.mode):
-            reason, grant = self.why_it_asks("Tools"), Grant("tool", self.tool_name)
-            self.ask_unless_granted(Question(reason, self.tool_name, grant, "--auto-approve"))
+        self._rule_on_use(Grant("tool", self.tool_name), self.why_it_asks("Tools"), self.runs_unasked(self.mode))
 
     def rule_on_call(self, name: str) -> None:
-        if self.tool.permission == "never":
-            self.refuse_by_config("permission", "never")
-        elif not self.runs_unasked():
-            reason = f"What {name} does cannot be checked beforehand."
-            self.ask_unless_granted(Question(reason, name, Grant("tool", name), "--auto-approve"))
+        self._rule_on_use(Grant("tool", name), f"What {name} does cannot be checked beforehand.", self.runs_unasked())
 
     def rule_on_subagent(self, agent: str) -> None:
         if entry := next((one for one in self.tool.denylist if matches(agent, [one])), None):
             self.refuse_by_config("denylist", entry)
-        elif self.tool.permission == "never":
+        unasked = matches(agent, self.tool.allowlist) or self.runs_unasked("plan", "contained")
+        self._rule_on_use(Grant("agent", agent), self.why_it_asks("Subagents"), unasked, routine=True)
+
+    def _rule_on_use(self, grant: Grant, reason: str, unasked: bool, routine: bool = False) -> None:
+        if self.tool.permission == "never":
             self.refuse_by_config("permission", "never")
-        elif not matches(agent, self.tool.allowlist) and not self.runs_unasked("plan", "contained"):
-            reason = self.why_it_asks("Subagents")
-            self.ask_unless_granted(Question(reason, agent, Grant("agent", agent), "--auto-approve", routine=True))
+        elif not unasked:
+            self.ask_unless_granted(Question(reason, grant.value, grant, "--auto-approve", routine))

@@ -3,18 +3,15 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from vibe.core.config.settings import Settings
 from vibe.core.sandbox import environment
-
-if TYPE_CHECKING:
-    from vibe.core.config.settings import Settings
 
 # Bash sets these itself, or they describe a terminal that commands do not have.
 _SHELLS_OWN = r"_|(OLD)?PWD|SHLVL|E?UID|HOSTNAME|(OS|HOST|MACH)TYPE|IFS|PS\d|BASH\w*|COLUMNS|LINES|VIRTUAL_ENV|XDG_\w+"
 
 
-def withheld(settings: "Settings", names: Iterable[str], confined: bool) -> list[str]:
+def withheld(settings: Settings, names: Iterable[str], confined: bool) -> list[str]:
     known = {name: value for name in names if (value := settings.variables.get(name))}
     if not known:
         return []

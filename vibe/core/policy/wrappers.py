@@ -6,27 +6,19 @@ from msgspec import Struct
 
 from vibe.core.policy.words import Word, unknown
 
-
-class _Wrapper(Struct, frozen=True):
-    """`options` matches all that may stand before the inner command, each word followed by a NUL."""
-
-    options: str
-    transparent: bool = True
-
-
-_WRAPPERS = {
-    "command": _Wrapper(""),
-    "time": _Wrapper(r"(-p\0)?"),
-    "env": _Wrapper(r"(\w+=[^\0]*\0)*"),
-    "nice": _Wrapper(r"(-n\0?\d+\0)?"),
-    "stdbuf": _Wrapper(r"(-[ioe]\w+\0)+"),
-    "timeout": _Wrapper(r"(-[ks]\0?\w+\0|--[a-z-]+(=\w+)?\0)*[\d.]+[smhd]?\0"),
-    "xargs": _Wrapper(r"(-[0rt]+\0|-[nLP]\0?\d+\0|-d\0[^\0]+\0)*"),
-    "exec": _Wrapper("", transparent=False),
-    "nohup": _Wrapper("", transparent=False),
-    "setsid": _Wrapper(r"(-\w+\0)*", transparent=False),
-    "sudo": _Wrapper(r"(-[ug]\0\w+\0|-\w+\0|\w+=[^\0]*\0)*", transparent=False),
+# Each pattern matches all that may stand before the inner command, each word followed by a NUL.
+_OPTIONS = {
+    **dict.fromkeys(("command", "exec", "nohup"), ""),
+    "time": r"(-p\0)?",
+    "env": r"(\w+=[^\0]*\0)*",
+    "nice": r"(-n\0?\d+\0)?",
+    "stdbuf": r"(-[ioe]\w+\0)+",
+    "timeout": r"(-[ks]\0?\w+\0|--[a-z-]+(=\w+)?\0)*[\d.]+[smhd]?\0",
+    "xargs": r"(-[0rt]+\0|-[nLP]\0?\d+\0|-d\0[^\0]+\0)*",
+    "setsid": r"(-\w+\0)*",
+    "sudo": r"(-[ug]\0\w+\0|-\w+\0|\w+=[^\0]*\0)*",
 }
+_TRANSPARENT = {"command", "time", "env", "nice", "stdbuf", "timeout", "xargs"}
 
 
 class Inner(Struct):
@@ -52,9 +44,8 @@ def unwrap(words: list[Word]) -> Inner | None:
         for index, word in enumerate(arguments):
             if word.text in ("-exec", "-execdir", "-ok", "-okdir", "-I{}", "-I"):
                 return Inner(arguments[index + 1 + (word.text == "-I") :], transparent=False)
-    wrapper = _WRAPPERS.get(name)
-    match = wrapper and re.match(wrapper.options, "".join(f"{word.text}\0" for word in arguments))
-    if not wrapper or not match:
+    match = name in _OPTIONS and re.match(_OPTIONS[name], "".join(f"{word.text}\0" for word in arguments))
+    if not match:
         return None
     count = match[0].count("\0")
     own, inner = arguments[:count], arguments[count:]
@@ -62,5 +53,5 @@ def unwrap(words: list[Word]) -> Inner | None:
         return None
     if name == "xargs":
         inner.append(unknown("..."))
-    transparent = wrapper.transparent and by_name and all(word.known for word in own)
+    transparent = name in _TRANSPARENT and by_name and all(word.known for word in own)
     return Inner(inner, transparent, [word.text.partition("=")[0] for word in own if re.match(r"\w+=", word.text)])

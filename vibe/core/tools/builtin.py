@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vibe.core.config.settings import Settings
 from vibe.core.host import Host
 from vibe.core.tools.base import Tool
 from vibe.core.tools.bash import Bash
@@ -19,7 +20,6 @@ from vibe.core.tools.write import Edit, WriteFile
 from vibe.protocol.effects import Todo
 
 if TYPE_CHECKING:
-    from vibe.core.config.settings import Settings
     from vibe.core.tools.ask import Ask
 
 
@@ -27,7 +27,7 @@ class Builtins:
     """`todos` is changed in place. `wake` is given a redacted report when a job ends unwatched."""
 
     def __init__(
-        self, settings: "Settings", host: Host, *, ask: "Ask | None", wake: Callable[[str], None], todos: list[Todo]
+        self, settings: Settings, host: Host, *, ask: "Ask | None", wake: Callable[[str], None], todos: list[Todo]
     ) -> None:
         logs = Logs(host)
         self._seen = Seen()

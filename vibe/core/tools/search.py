@@ -2,20 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 
+from vibe.core.config.schema import ProviderConfig
+from vibe.core.config.settings import Settings
 from vibe.core.needs import Need
 from vibe.core.tools.base import Invocation, ToolError, ToolResult
 from vibe.core.tools.fetch import asking_once
 from vibe.core.tools.hosted import HostedTool
 from vibe.core.tools.text import clipped
-
-if TYPE_CHECKING:
-    from vibe.core.config.schema import ProviderConfig
-    from vibe.core.config.settings import Settings
 
 MISTRAL_MODEL = "mistral-vibe-cli-with-tools"
 MAX_RESULTS = 8
@@ -29,7 +27,7 @@ class SearchArguments(msgspec.Struct):
     query: str
 
 
-def search_is_configured(settings: "Settings") -> bool:
+def search_is_configured(settings: Settings) -> bool:
     return bool(settings.config.web_search.url or _mistral(settings))
 
 
@@ -80,7 +78,7 @@ class WebSearch(HostedTool[SearchArguments]):
         return self.host.settings.config.web_search.url.rstrip("/").removesuffix("/search") + "/search"
 
 
-def _mistral(settings: "Settings") -> "ProviderConfig | None":
+def _mistral(settings: Settings) -> ProviderConfig | None:
     """The Mistral provider in use, or one whose key is set. A SearXNG URL takes precedence."""
     if settings.config.web_search.url or settings.config.web_search.provider != "mistral":
         return None

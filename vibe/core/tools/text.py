@@ -3,12 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 from io import BytesIO
-from typing import TYPE_CHECKING
 
+from vibe.core.redaction import Redactor
 from vibe.core.tools.base import ToolError
-
-if TYPE_CHECKING:
-    from vibe.core.redaction import Redactor
 
 RAW_BYTE = "[\udc80-\udcff]"
 # Longer than any secret, a private key included.
@@ -27,7 +24,7 @@ def printable(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def clipped(text: str, limit: int, redactor: "Redactor") -> str:
+def clipped(text: str, limit: int, redactor: Redactor) -> str:
     """Redacts before it cuts, since half a secret is no longer recognised."""
     return text if len(text) <= limit else redactor.text(text[: limit + SECRET_MARGIN])[:limit]
 

@@ -42,8 +42,9 @@ class ChangingTool(PathTool[P]):
             if not change.starts_from(await self._current(arguments)):
                 raise ToolError("The file changed while this call waited. Nothing was written. Read it again.")
             if change.differs:
+                data = await asyncio.to_thread(lambda: change.after)
                 self.host.sandbox.accept(change.path)
-                await self.host.write(change.path, change.after)
+                await self.host.write(change.path, data)
         result = self.report(arguments, change)
         result.output |= change.details() | {"fingerprint": change.note_written()}
         if change.stale:
