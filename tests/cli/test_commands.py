@@ -8,6 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+from tests.extensions.authoring import group, plugin, write
 from tests.mcp.remote import Remote
 from tests.support.model import HttpError, ScriptedModel, bash, call
 from vibe.cli.commands.table import COMMANDS
@@ -268,3 +269,33 @@ async def test_a_server_in_the_sandbox_can_be_reached(ui, model, work):
         assert await fetch(f"http://127.0.0.1:{port}/page") == b"served"
         await app.send("/port eighty")
         await app.sees("Usage: /port NUMBER")
+
+
+async def test_dialogs_fit_beside_a_long_todo_list_and_in_a_small_window(ui, model):
+    model.play(call("todo", action="write", todos=[{"id": str(n), "content": f"Step {n}"} for n in range(9)]))
+    async with ui() as app:
+        await app.ask("go")
+        for size in ((80, 24), (50, 12)):
+            await app.pilot.resize_terminal(*size)
+            for command, foot in (("/help", "scroll"), ("/config", "enter choose"), ("/proxy-setup", "enter save")):
+                await app.send(command)
+                await app.sees(foot, "contained · ")
+                await app.press("escape")
+                await app.loses(foot)
+
+
+async def test_a_changed_plugin_is_shown_and_loads_once_approved(ui, model, home, work):
+    root = plugin(home, files={"gate.sh": "echo old > log"}, PreToolUse=group("sh ${CLAUDE_PLUGIN_ROOT}/gate.sh"))
+    async with ui():
+        write(root, {"gate.sh": "echo new > log"})
+    model.play(bash("true"))
+    async with ui(auto_approve=True) as app:
+        await app.send("/plugins")
+        await app.sees("› guard")
+        await app.press("enter")
+        await app.sees("guard has changed. Load", "Changed  gate.sh", "PreToolUse")
+        await app.choose("Yes, load it")
+        await app.sees("Loaded 1 plugin", "› guard")
+        await app.press("escape")
+        await app.ask("go")
+    assert (work / "log").read_text() == "new\n"

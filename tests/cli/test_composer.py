@@ -150,3 +150,10 @@ async def test_shift_tab_never_lands_on_a_profile_that_approves_everything(ui, h
         await app.send("/agent auto-approve")
         await app.choose("Yes")
         await app.sees("auto-approve · ")
+
+
+async def test_words_after_a_command_that_takes_none_are_not_thrown_away(ui):
+    async with ui() as app:
+        await app.send("/exit codes are wrong")
+        await app.sees("Usage: /exit")
+        assert app.draft == "/exit codes are wrong"

@@ -5,6 +5,7 @@ import threading
 
 from tests.support.model import Answer, bash, call
 from vibe.cli.screens.menu import READING_TIME
+from vibe.protocol.entries import Callback
 
 TOUCH = bash("touch made")
 
@@ -129,3 +130,40 @@ async def test_a_plan_is_handed_over(ui, model):
         await app.sees("1. Rename the thing")
         await app.choose("Yes, carry it out")
         await app.sees("Done.", "contained · ")
+
+
+async def test_a_small_window_shows_the_command_and_lets_every_answer_be_reached(ui, model):
+    model.play(TOUCH)
+    async with ui(agent="ask", size=(100, 40)) as app:
+        await app.send("go")
+        await app.sees("6. No, and say")
+        await app.pilot.resize_terminal(40, 12)
+        await app.sees("$ touch made", "1. Yes, once", " more", "ask · ")
+        await asyncio.sleep(READING_TIME)
+        await app.press("up")
+        await app.sees("$ touch made", "› 6. No, and say", "ask · ")
+
+
+async def test_the_last_of_twenty_options_can_be_seen(ui, model):
+    options = [{"label": f"Colour {number}"} for number in range(1, 21)]
+    model.play(call("ask_user_question", questions=[{"question": "Which one?", "options": options}]))
+    async with ui() as app:
+        await app.send("go")
+        await app.sees("Which one?", "contained · ")
+        await asyncio.sleep(READING_TIME)
+        await app.press("up", "up")
+        await app.sees("› 20. Colour 20")
+
+
+async def test_escape_refuses_a_question_that_comes_between_turns(ui, model):
+    model.play(TOUCH)
+    async with ui(agent="ask") as app:
+        await app.send("go")
+        await app.choose("Yes, once")
+        await app.sees("Done.")
+        await app.idle()
+        asked = next(entry for entry in app.app.chat.history.values() if isinstance(entry, Callback))
+        answering = asyncio.create_task(app.app.chat.answer(asked))
+        await app.sees("Allow this command?")
+        await app.press("escape")
+        assert (await answering).decision.type == "deny"

@@ -1,6 +1,7 @@
 """The real command in a pseudo-terminal."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -158,3 +159,12 @@ def test_after_resizes_the_scrollback_holds_each_line_once(model, work, environ,
             wait_until(lambda: READY in history())
     finally:
         tmux("kill-server")
+
+
+@pytest.mark.parametrize("theme", ["auto", "light"])
+def test_with_no_color_nothing_is_painted(terminal, configure, environ, theme):
+    configure(top=f'theme = "{theme}"')
+    environ["NO_COLOR"] = "1"
+    app = terminal("go")
+    app.sees("Done.", READY)
+    assert not re.search(rb"\x1b\[(\d+;)*([34][0-8]|9[0-7])[;m]", app.output)

@@ -56,6 +56,7 @@ class VibeApp(Surface, inherit_bindings=False):
         self.composer = Composer(chat)
         self.status = StatusLine(chat)
         self.question: Question | None = None
+        self._one_dialog = asyncio.Lock()
         self.loops: dict[int, tuple[str, Worker[None]]] = {}
         self.keys = Keys(self)
         self._opening = ["/resume"] * pick + [prompt] * bool(prompt.strip())
@@ -101,7 +102,7 @@ class VibeApp(Surface, inherit_bindings=False):
         if (theme := chat.runtime.config["theme"]) != self._configured_theme:
             self._configured_theme = theme
             self.use_theme(theme)
-        self.activity.follow(asking=self.question is not None)
+        self.activity.follow(asking=self.question is not None, brief=self.dialog is not None)
         self.status.follow()
         self.composer.cursor_blink = chat.enabled("cursor_blink")
         self.composer.placeholder = "Type to queue a message" if chat.turn else PLACEHOLDER
@@ -136,27 +137,35 @@ class VibeApp(Surface, inherit_bindings=False):
                 asking.cancel()
                 await asyncio.wait([asking])
 
+    async def ask(self, dialog: "Dialog[T]") -> T | None:
+        """Shows a dialog in the composer's place until it closes. None means that it was dismissed."""
+        async with self._one_dialog:
+            self.dialog = dialog
+            try:
+                return await self._hold(dialog, "in-dialog")
+            finally:
+                self.dialog = None
+
     async def put(self, question: "Question") -> list[int] | None:
         """Shows a question above the composer, which stays in use."""
         self.question = question
-        self.screen.add_class("asking")
-        self.catch_up()
         try:
-            await self.place(question)
-            return await question.result
+            return await self._hold(question, "asking")
         finally:
             self.question = None
+
+    async def _hold(self, dialog: "Dialog[T]", layout: str) -> T | None:
+        self.screen.add_class(layout)
+        self.catch_up()
+        try:
+            await self.mount(dialog, before=self.composer)
+            return await dialog.result
+        finally:
             self.chat.changed.set()
             if self.is_running:
-                self.screen.remove_class("asking")
-                question.remove()
+                self.screen.remove_class(layout)
+                dialog.remove()
                 self.composer.focus()
-
-    async def place(self, dialog: "Dialog[T]") -> None:
-        await self.mount(dialog, before=self.composer)
-
-    def dialog_closed(self) -> None:
-        self.composer.focus()
 
     async def take(self, event: events.Key | events.Paste) -> None:
         await self._reporting(self.keys.take(event))

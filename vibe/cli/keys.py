@@ -116,7 +116,9 @@ class Keys:
         app = self._app
         if app.chat.turn:
             return self._stop()
-        if app.transcript.range or app.transcript.top:
+        if app.question:
+            app.question.close(None)
+        elif app.transcript.range or app.transcript.top:
             app.transcript.range = None
             app.transcript.jump_to_end()
         elif app.composer.text:

@@ -31,14 +31,15 @@ class Activity(Panel):
         self._chat = chat
         self._subject, self._since = "", 0.0
 
-    def follow(self, *, asking: bool) -> None:
+    def follow(self, *, asking: bool, brief: bool) -> None:
+        """A dialog needs the room, so beside one this is `brief`."""
         if asking:
             self.show([self._progress("Waiting for your answer", Span("? ", "warn")), *self._queue_lines()[-2:-1]])
             return
-        subject = self._doing()
         mark = Span(SPINNER[int(time.time() / SPIN_INTERVAL) % len(SPINNER)] + " ", "accent")
-        progress = self._progress(subject, mark)
-        self.show([Line(), *self._todo_lines(), *([progress] if subject else []), *self._queue_lines()])
+        progress = self._progress(subject := self._doing(), mark)
+        lines = [progress] if subject else []
+        self.show([Line(), *(lines if brief else [*self._todo_lines(), *lines, *self._queue_lines()])])
 
     def note(self, effect: Effect) -> None:
         if (todos := todos_of(effect)) is not None:

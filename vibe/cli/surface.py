@@ -1,10 +1,11 @@
-"""What the conversation and the trust prompt share: the look, one dialog at a time, and the route of a key."""
+"""What the conversation and the trust prompt share: the look, the signals, and the route of a key."""
 
 import asyncio
+import os
 import signal
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, cast
 
-from textual import events
+from textual import events, screen
 from textual.app import App
 
 from vibe.cli.driver import Driver
@@ -13,7 +14,8 @@ from vibe.cli.palette import THEMES, palette
 if TYPE_CHECKING:
     from vibe.cli.screens.dialog import Dialog
 
-T = TypeVar("T")
+# Textual holds a paint back until this long after the last, which a key would wait for. Streams are paced by the app.
+screen.UPDATE_PERIOD = 0.002  # type: ignore[misc]
 
 
 class Surface(App[None], inherit_bindings=False):
@@ -31,19 +33,21 @@ class Surface(App[None], inherit_bindings=False):
     Dialog { border-title-color: $foreground; border-title-style: bold; border-subtitle-color: $hint; }
     Dialog { border-subtitle-align: left; }
     Dialog.urgent { border: round $warning; }
+    Dialog:ansi { border-subtitle-style: dim; }
     Dialog Viewer { height: auto; }
+    Form HorizontalGroup Panel { width: 16; }
     """
 
     def __init__(self, theme: str) -> None:
-        super().__init__(driver_class=Driver)
-        self.dialog: Dialog[object] | None = None
-        self._one_dialog = asyncio.Lock()
+        # Unless it knows from the start that colours are the terminal's, Textual meets NO_COLOR with black on black.
+        super().__init__(driver_class=Driver, ansi_color="NO_COLOR" in os.environ or None)
+        self.dialog: Dialog[Any] | None = None
         for known in THEMES.values():
             self.register_theme(known)
         self.use_theme(theme)
 
     def use_theme(self, name: str) -> None:
-        self.theme = name if name in THEMES else "auto"
+        self.theme = name if name in THEMES and not self.no_color else "auto"
 
     def get_css_variables(self) -> dict[str, str]:
         return super().get_css_variables() | palette(self.theme).variables
@@ -76,26 +80,9 @@ class Surface(App[None], inherit_bindings=False):
 
         self.panic(Text("".join(traceback.format_exception(self._exception))))
 
-    async def ask(self, dialog: "Dialog[T]") -> T | None:
-        """Shows a dialog in the composer's place until it closes. None means that it was dismissed."""
-        async with self._one_dialog:
-            self.dialog = dialog  # type: ignore[assignment]
-            self.screen.add_class("in-dialog")
-            try:
-                await self.place(dialog)
-                return await dialog.result
-            finally:
-                self.dialog = None
-                if self.is_running:
-                    self.screen.remove_class("in-dialog")
-                    dialog.remove()
-                    self.dialog_closed()
-
-    async def place(self, dialog: "Dialog[T]") -> None:
-        await self.mount(dialog)
-
-    def dialog_closed(self) -> None:
-        pass
+    def on_resize(self) -> None:
+        for dialog in self.query("Dialog"):
+            dialog.call_after_refresh(cast("Dialog[Any]", dialog).refit)
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste):

@@ -9,6 +9,7 @@ from vibe.cli.text.code import diff_lines
 from vibe.cli.text.figures import count
 from vibe.cli.text.lines import Line, Span, plain
 from vibe.cli.text.options import Option
+from vibe.protocol.errors import VibeError
 from vibe.protocol.methods.undo import APPLY, DIFF, PREVIEW, ApplyParams, Changes, Direction, PreviewParams
 
 
@@ -17,7 +18,7 @@ def _change_lines(changes: Changes) -> list[Line]:
     for file in changes.files:
         lines += [Line(), Line(Span(file.path, "code"), Span(f"  {file.action}", "muted"))]
         lines += plain(f"Left as it is: {file.conflict}", "warn") if file.conflict else []
-        lines += diff_lines(file.diff) if file.diff else []
+        lines += diff_lines(file.diff)
     return lines if changes.notes else lines[1:]
 
 
@@ -30,7 +31,9 @@ async def show_diff(app: VibeApp, _: str) -> None:
 
 
 async def undo(app: VibeApp, flag: str) -> None:
-    await _reverse(app, "undo", background=flag == "--background")
+    if flag not in ("", "--background"):
+        raise VibeError("invalid_params", "Usage: /undo [--background]")
+    await _reverse(app, "undo", background=bool(flag))
 
 
 async def redo(app: VibeApp, _: str) -> None:
@@ -48,7 +51,7 @@ async def _reverse(app: VibeApp, direction: Direction, *, background: bool = Fal
         wider = await chat.client.call(PREVIEW, replace(asked, background=True))
         options += [Option("Also show what changed while its jobs ran")] if wider.files != preview.files else []
     title = f"{direction.capitalize()} the changes to {count(len(preview.files), 'file')}?"
-    chosen = await app.ask(Choice(title, options, [*_change_lines(preview), Line()]))
+    chosen = await app.ask(Choice(title, options, _change_lines(preview)))
     if chosen == [2]:
         await _reverse(app, direction, background=True)
     elif chosen == [0]:

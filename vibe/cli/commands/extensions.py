@@ -3,8 +3,8 @@
 from vibe.cli.app import VibeApp
 from vibe.cli.screens.dialog import Pager
 from vibe.cli.screens.menu import Menu, confirm
-from vibe.cli.text.figures import count, short_path
-from vibe.cli.text.lines import facts
+from vibe.cli.text.figures import count, dotted, short_path
+from vibe.cli.text.lines import Line, facts
 from vibe.cli.text.options import Option
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods import permissions, plugin, sandbox
@@ -14,8 +14,7 @@ async def manage_permissions(app: VibeApp, _: str) -> None:
     chat = app.chat
     while grants := (await chat.client.call(permissions.LIST_PERMISSIONS, permissions.ListParams(chat.id))).grants:
         options = [
-            Option(grant.label, " · ".join(filter(None, (grant.scope, short_path(grant.project or ""), grant.holder))))
-            for grant in grants
+            Option(grant.label, dotted(grant.scope, short_path(grant.project or ""), grant.holder)) for grant in grants
         ]
         if (chosen := await app.ask(Menu("Kept answers: choose one to revoke", options))) is None:
             return
@@ -34,25 +33,29 @@ async def open_port(app: VibeApp, typed: str) -> None:
     app.say(f"http://localhost:{typed} now reaches the sandbox")
 
 
+def _plugin_lines(info: plugin.PluginInfo) -> list[Line]:
+    groups = {
+        "About": [info.description],
+        "Folder": [short_path(info.path)],
+        "Changed": info.changed_files,
+        "Runs": info.runs,
+        "Skills": info.skills,
+        "Agents": info.agents,
+        "Problems": info.issues,
+    }
+    return facts(
+        ("" if row else name, text) for name, texts in groups.items() for row, text in enumerate(texts) if text
+    )
+
+
 async def manage_plugins(app: VibeApp, _: str) -> None:
     chat = app.chat
     while plugins := (await chat.client.call(plugin.LIST_PLUGINS, plugin.Where(session_id=chat.id))).plugins:
-        options = [Option(f"{info.name} {info.version}", f"{info.status} · {info.description}") for info in plugins]
+        options = [Option(f"{info.name} {info.version}", dotted(info.status, info.description)) for info in plugins]
         if (chosen := await app.ask(Menu("Plugins", options))) is None:
             return
         info = plugins[chosen]
-        groups = {
-            "About": [info.description],
-            "Folder": [short_path(info.path)],
-            "Changed": info.changed_files,
-            "Runs": info.runs,
-            "Skills": info.skills,
-            "Agents": info.agents,
-            "Problems": info.issues,
-        }
-        lines = facts(
-            (name * (not number), text) for name, texts in groups.items() for number, text in enumerate(texts)
-        )
+        lines = _plugin_lines(info)
         if info.status != "changed":
             await app.ask(Pager(options[chosen].label, lines))
         elif await confirm(app, f"{info.name} has changed. Load it as it is now?", "Yes, load it", lines):

@@ -4,7 +4,7 @@ from vibe.cli.app import VibeApp
 from vibe.cli.desktop import open_link
 from vibe.cli.screens.dialog import Pager
 from vibe.cli.screens.menu import Menu, confirm
-from vibe.cli.text.code import highlighted
+from vibe.cli.text.code import diff_lines
 from vibe.cli.text.figures import count
 from vibe.cli.text.lines import Line, Span, facts, plain
 from vibe.cli.text.options import Option
@@ -65,7 +65,7 @@ async def _inspect(app: VibeApp, server: mcp.McpServerInfo) -> None:
             lines += [Line(), Line(Span(tool.name, "code"), Span("" if tool.enabled else "  disabled", "warn"))]
             lines += plain(tool.description, "muted")
         await app.ask(Pager(server.name, lines))
-    elif await confirm(app, f"The tools of {server.name} changed", "Accept them", highlighted(server.changes, "diff")):
+    elif await confirm(app, f"The tools of {server.name} changed", "Accept them", diff_lines(server.changes)):
         params = mcp.ReviewParams(server.name, server.digest, session_id=app.chat.id)
         app.say(f"{server.name}: {_state(await app.chat.client.call(mcp.REVIEW_MCP, params))}")
 

@@ -6,10 +6,10 @@ import msgspec
 
 from vibe.cli.app import VibeApp
 from vibe.cli.palette import THEMES
-from vibe.cli.screens.dialog import Form
+from vibe.cli.screens.dialog import Blank, Form
 from vibe.cli.screens.menu import Menu, confirm
 from vibe.cli.text.figures import short_path
-from vibe.cli.text.lines import Line, plain
+from vibe.cli.text.lines import Line, Span, plain
 from vibe.cli.text.options import Option
 from vibe.protocol.errors import VibeError
 from vibe.protocol.methods import config, session
@@ -116,25 +116,22 @@ async def _new_value(app: VibeApp, setting: config.Setting) -> str | None:
     choices = ["true", "false"] if setting.type == "boolean" else setting.choices
     if choices:
         return await pick(app, setting.key, [*map(Option, choices)], _spelt(setting.value))
-    typed = await app.ask(Form(setting.key, [("", _spelt(setting.value), "Leave empty for the default")]))
+    typed = await app.ask(Form(setting.key, [Blank("", _spelt(setting.value), "Leave empty for the default")]))
     return None if typed is None or typed[0] == _spelt(setting.value) else typed[0]
 
 
 async def edit_proxy(app: VibeApp, _: str) -> None:
     chat = app.chat
     variables = (await chat.client.call(config.READ_PROXY, config.ConfigParams(session_id=chat.id))).variables
-    labels = [item.name + (" (the environment overrides this)" if item.overridden else "") for item in variables]
-    hints = [item.description for item in variables]
-    values: list[str] | None = [item.value for item in variables]
-    problem: list[Line] = []
-    while values := await app.ask(
-        Form("Proxy and certificates", [*zip(labels, values or (), hints, strict=True)], problem)
-    ):
+    overridden = [Line(Span(f"The environment overrides {item.name}", "warn")) for item in variables if item.overridden]
+    blanks, notes = [Blank(item.name, item.value, item.description) for item in variables], overridden
+    while values := await app.ask(Form("Proxy and certificates", blanks, notes)):
         changed = {item.name: value for item, value in zip(variables, values, strict=True) if value != item.value}
         try:
             await chat.client.call(config.WRITE_PROXY, config.ProxyParams(changed, session_id=chat.id))
         except VibeError as error:
-            problem = plain(error.message, "bad")
+            blanks = [blank._replace(value=value) for blank, value in zip(blanks, values, strict=True)]
+            notes = overridden + plain(error.message, "bad")
         else:
             app.say("Saved the proxy settings. They apply from the next request.")
             return

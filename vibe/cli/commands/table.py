@@ -78,8 +78,9 @@ async def run_line(app: "VibeApp", line: str) -> None:
     chat, line = app.chat, line.rstrip().lstrip("\n")
     named = re.fullmatch(r"/([\w:.-]+)(?:\s+(.*))?", "/exit" if line in BARE_EXITS else line, re.DOTALL)
     if named and (command := find_command(named[1])):
-        if command.usage.isupper() and not named[2]:
-            raise VibeError("invalid_params", f"Usage: /{named[1]} {command.usage}")
+        if (command.usage.isupper() and not named[2]) or (named[2] and not command.usage):
+            app.composer.fill(app.composer.text or line)
+            raise VibeError("invalid_params", f"Usage: /{named[1]} {command.usage or 'with nothing after it'}")
         module, _, function = command.target.partition(":")
         await getattr(import_module(module, __package__), function)(app, named[2] or "")
     elif named and not _is_skill(app, named[1]):

@@ -1,12 +1,13 @@
 """A box with a title, something to read, and something to answer."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
+from textual.containers import HorizontalGroup
 from textual.content import Content
 from textual.geometry import Size
 from textual.widget import Widget
@@ -17,6 +18,7 @@ from vibe.cli.transcript.viewer import Viewer
 from vibe.cli.widgets import Field, Panel, clean_paste
 
 T = TypeVar("T")
+LEAST_BODY_ROWS = 2
 
 
 class Body(Viewer):
@@ -28,12 +30,12 @@ class Body(Viewer):
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         taken = sum(len(panel.rows(width)) for panel in self._dialog.query(Panel))
-        room = max(self._dialog.room() - taken, 3)
+        room = max(self._dialog.room() - taken, LEAST_BODY_ROWS)
         return len(list(islice(self.document.rows(START, 1, width), room)))
 
 
 class Dialog(Widget, Generic[T]):
-    # The border, the status line and a glimpse of the transcript.
+    # The border, the status line, what is being waited for, and a glimpse of the transcript.
     ROWS_AROUND = 6
 
     def __init__(self, title: str, body: Sequence[Line] = (), hint: str = "") -> None:
@@ -48,7 +50,7 @@ class Dialog(Widget, Generic[T]):
         self.redraw()
         yield from (self.body, *self.inputs(), self.foot)
 
-    def inputs(self) -> Sequence[Widget]:
+    def inputs(self) -> Iterable[Widget]:
         return ()
 
     def room(self) -> int:
@@ -56,6 +58,10 @@ class Dialog(Widget, Generic[T]):
 
     def redraw(self) -> None:
         self.border_subtitle = Content(self.hint)
+
+    def refit(self) -> None:
+        self.redraw()
+        self.body.refresh(layout=True)
 
     def close(self, result: T | None) -> None:
         if not self.result.done():
@@ -95,23 +101,29 @@ class Pager(Dialog[None]):
             self.body.move({"up": -1, "down": 1}.get(key.key, 0))
 
 
-class Form(Dialog[list[str]]):
-    """Each field is a label, its value and a placeholder. The result is the values."""
+class Blank(NamedTuple):
+    label: str = ""
+    value: str = ""
+    placeholder: str = ""
 
-    def __init__(self, title: str, fields: Sequence[tuple[str, str, str]], body: Sequence[Line] = ()) -> None:
-        super().__init__(title, body, "tab next · enter save · esc cancel" if fields[1:] else "enter ok · esc cancel")
-        self._labels = [label for label, _, _ in fields]
-        self.fields = [Field(value, placeholder) for _, value, placeholder in fields]
+
+class Form(Dialog[list[str]]):
+    """The result is what stands in each blank."""
+
+    def __init__(self, title: str, blanks: Sequence[Blank], body: Sequence[Line] = ()) -> None:
+        super().__init__(title, body, "tab next · enter save · esc cancel" if blanks[1:] else "enter ok · esc cancel")
+        self._blanks = blanks
+        self.fields = [Field(blank.value, blank.placeholder) for blank in blanks]
         self._current = 0
 
-    def inputs(self) -> Sequence[Widget]:
-        labels = (Panel(plain(label, "accent") if label else ()) for label in self._labels)
-        return [widget for pair in zip(labels, self.fields, strict=True) for widget in pair]
+    def inputs(self) -> Iterator[Widget]:
+        for blank, field in zip(self._blanks, self.fields, strict=True):
+            yield HorizontalGroup(Panel(plain(blank.label, "accent")), field) if blank.label else field
 
     def on_mount(self) -> None:
         self.fields[0].focus()
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+    def on_descendant_focus(self) -> None:
         self._current = next((n for n, field in enumerate(self.fields) if field is self.app.focused), self._current)
 
     def paste(self, text: str) -> None:

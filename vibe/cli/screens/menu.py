@@ -1,15 +1,19 @@
 """Choosing from a list."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from textual import events
 
-from vibe.cli.screens.dialog import Dialog
-from vibe.cli.surface import Surface
+from vibe.cli.screens.dialog import LEAST_BODY_ROWS, Dialog
 from vibe.cli.text.fuzzy import ranked
 from vibe.cli.text.lines import Line, Span, plain
 from vibe.cli.text.options import Option, option_lines
+
+if TYPE_CHECKING:
+    from vibe.cli.app import VibeApp
 
 STEPS = {"up": -1, "down": 1, "shift+tab": -1, "tab": 1}
 MENU_ROWS = 10
@@ -40,9 +44,10 @@ class Menu(Dialog[int]):
 
     def redraw(self) -> None:
         super().redraw()
-        place = f"  {self._chosen + 1}/{len(self._matches)}" if len(self._matches) > MENU_ROWS else ""
+        rows = max(min(MENU_ROWS, self.room()), 1)
+        place = f"  {self._chosen + 1}/{len(self._matches)}" if len(self._matches) > rows else ""
         query = Span(self._query, "accent") if self._query else Span("Type to search", "muted")
-        lines = option_lines([self._options[index] for index in self._matches], self._chosen, MENU_ROWS)
+        lines = option_lines([self._options[index] for index in self._matches], self._chosen, rows)
         self.foot.show([Line("  ", query, Span(place, "muted")), *(lines or plain("  Nothing matches"))])
         if self._preview and self._matches and not self.result.done():
             self._preview(self._matches[self._chosen])
@@ -75,6 +80,8 @@ class Choice(Dialog[list[int]]):
     With `several`, Space ticks options. The result holds the indexes of those chosen.
     """
 
+    ESCAPE = "cancel"
+
     def __init__(
         self,
         title: str,
@@ -83,14 +90,16 @@ class Choice(Dialog[list[int]]):
         *,
         notes: Sequence[Line] = (),
         several: bool = False,
-        escape: str = "cancel",
     ) -> None:
-        super().__init__(title, body, f"↑↓ or number, {'space ticks, ' * several}then enter · esc {escape}")
+        super().__init__(title, body, f"↑↓ or number, {'space ticks, ' * several}then enter · esc {self.ESCAPE}")
         self.chosen: int | None = None
         self._options = options
-        self._notes = notes
+        self._notes = [Line(), *notes] if body else list(notes)
         self._several = several
         self._ticked: set[int] = set()
+        self._shown_at = math.inf
+
+    def on_mount(self) -> None:
         self._shown_at = time.monotonic()
 
     def redraw(self) -> None:
@@ -100,12 +109,23 @@ class Choice(Dialog[list[int]]):
             return ("[x] " if index in self._ticked else "[ ] ") if self._several else ""
 
         options = [Option(f"{n + 1}. {box(n)}{label}", detail) for n, (label, detail) in enumerate(self._options)]
-        lines = option_lines(options, self.chosen, len(options), clipped=False)
-        if sum(len(line.rows(self.app.size.width - 4)) for line in lines) > self.room() // 2:
-            lines = option_lines(options, self.chosen, len(options))
-            if self.chosen is not None:
-                lines[self.chosen].clipped = False
-        self.foot.show([*self._notes, *lines])
+        self.foot.show(self._fitted(options))
+
+    def _fitted(self, options: list[Option]) -> list[Line]:
+        """Where room is short only the chosen option wraps. Where it is shorter, notes are cut and the list scrolls."""
+
+        def height(lines: list[Line]) -> int:
+            return sum(len(line.rows(self.app.size.width - 4)) for line in lines)
+
+        size, room = len(options), self.room() - LEAST_BODY_ROWS
+        lines = option_lines(options, self.chosen, size, wrapped=range(size))
+        if height(lines) > self.room() // 2:
+            lines = option_lines(options, self.chosen, size, wrapped=[self.chosen])
+        if height(self._notes + lines) <= room:
+            return self._notes + lines
+        notes = [Line(*note.spans, clipped=True) for note in self._notes if note.text]
+        lines = option_lines(options, self.chosen, max(room - len(notes) - 1, 1))
+        return notes + lines + (plain(f"  … {size - len(lines)} more", "muted") if len(lines) < size else [])
 
     async def press(self, key: events.Key) -> None:
         if not self.choose(key):
@@ -129,5 +149,5 @@ class Choice(Dialog[list[int]]):
         return True
 
 
-async def confirm(app: Surface, title: str, yes: str, body: Sequence[Line] = ()) -> bool:
+async def confirm(app: "VibeApp", title: str, yes: str, body: Sequence[Line] = ()) -> bool:
     return await app.ask(Choice(title, [Option(yes), Option("No")], body)) == [0]

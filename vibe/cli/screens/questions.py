@@ -6,7 +6,7 @@ import msgspec
 from textual import events
 
 from vibe.cli.composer.composer import Composer
-from vibe.cli.screens.dialog import Form
+from vibe.cli.screens.dialog import Blank, Form
 from vibe.cli.screens.menu import Choice
 from vibe.cli.text.code import diff_lines, highlighted
 from vibe.cli.text.figures import short_path, shortened
@@ -40,6 +40,7 @@ class Question(Choice):
     # The border, the status line, the waiting line and a queued message.
     ROWS_AROUND = 5
     DEFAULT_CLASSES = "urgent"
+    ESCAPE = "stop the agent"
     _digits = ""
 
     def claims(self, event: events.Key | events.Paste, composer: Composer) -> bool:
@@ -68,7 +69,6 @@ async def answer(app: "VibeApp", callback: Callback) -> callbacks.CallbackOutput
     answers = []
     for question in callback.detail.request.questions:
         if (given := await _question(app, question, callback.detail.request.footer_note)) is None:
-            app.start(app.chat.interrupt())
             return UserInput(Answers(cancelled=True))
         answers.append(given)
     return UserInput(Answers(answers))
@@ -111,17 +111,14 @@ async def _approval(app: "VibeApp", request: ApprovalRequest) -> Approval:
         notes.append(Span(f"A kept yes covers: {labels.replace(f'{app.chat.info.cwd}/', './')}", "muted"))
     # The model writes part of a note. A long one goes below the subject, where it cannot crowd that out.
     long_notes = [line for note in notes if len(note.text) > LONGEST_NOTE for line in (Line(), *plain(*note))]
-    foot = [Line(), *(Line(Span(shortened(text, LONGEST_NOTE), role)) for text, role in notes)]
-    while True:
-        options = [option for option, _ in decisions]
-        body = _subject(request) + long_notes
-        chosen = await app.put(Question(title, options, body, notes=foot, escape="stop the agent"))
-        if chosen is None:
-            return Approval(Decision("cancel_turn"))
+    foot = [Line(Span(shortened(text, LONGEST_NOTE), role)) for text, role in notes]
+    options, body = [option for option, _ in decisions], _subject(request) + long_notes
+    while chosen := await app.put(Question(title, options, body, notes=foot)):
         if chosen[0] < len(decisions) - 1:
             return Approval(decisions[chosen[0]][1])
-        if said := await app.ask(Form("What should it do instead?", [("", "", "Your message to the model")])):
+        if said := await app.ask(Form("What should it do instead?", [Blank(placeholder="Your message to the model")])):
             return Approval(Decision("deny"), said[0] or None)
+    return Approval(Decision("deny"))
 
 
 async def _question(app: "VibeApp", question: callbacks.Question, note: str | None) -> Answer | None:
@@ -129,20 +126,13 @@ async def _question(app: "VibeApp", question: callbacks.Question, note: str | No
     other = len(options)
     if not question.hide_other:
         options.append(Option("Something else…"))
-    while True:
-        dialog = Question(
-            question.header or "Question",
-            options,
-            markdown_lines(question.question),
-            notes=plain(shortened(note or "", LONGEST_NOTE), "muted"),
-            several=question.multi_select,
-            escape="stop the agent",
-        )
-        if (chosen := await app.put(dialog)) is None:
-            return None
+    title, body = question.header or "Question", markdown_lines(question.question)
+    notes = plain(shortened(note, LONGEST_NOTE), "muted") if note else []
+    while chosen := await app.put(Question(title, options, body, notes=notes, several=question.multi_select)):
         labels = [options[index].label for index in chosen if index != other]
         if other not in chosen:
             return Answer(question.question, ", ".join(labels))
-        said = await app.ask(Form(question.header or "Your answer", [("", "", "Type your answer")]))
+        said = await app.ask(Form(title, [Blank(placeholder="Type your answer")]))
         if said and said[0]:
             return Answer(question.question, ", ".join([*labels, said[0]]), is_other=True)
+    return None

@@ -2,7 +2,7 @@
 
 from textual import events
 
-from vibe.cli.screens.dialog import Form
+from vibe.cli.screens.dialog import Blank, Form
 from vibe.cli.transcript.document import END, Spot
 from vibe.cli.transcript.transcript import Transcript
 
@@ -11,7 +11,7 @@ HINT = "enter or ↑ older · ↓ newer · esc close"
 
 class Search(Form):
     def __init__(self, transcript: Transcript, query: str) -> None:
-        super().__init__("Search", [("", query, "Text to find in this conversation")])
+        super().__init__("Search", [Blank("", query, "Text to find in this conversation")])
         self._transcript = transcript
         self._found: Spot = END
         self.hint = HINT

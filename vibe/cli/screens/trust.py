@@ -1,5 +1,7 @@
 """Asks whether to load a project's own files, showing what they would run."""
 
+from textual.app import ComposeResult
+
 from vibe.cli.chat import Chat
 from vibe.cli.screens.menu import Choice
 from vibe.cli.surface import Surface
@@ -17,36 +19,39 @@ OPTIONS = (
 )
 
 
+class TrustChoice(Choice):
+    ROWS_AROUND = 2
+    ESCAPE = "quit"
+
+
 class TrustApp(Surface):
-    def __init__(self, report: TrustReport, theme: str) -> None:
+    def __init__(self, choice: Choice, theme: str) -> None:
         super().__init__(theme)
-        self.chosen: list[int] | None = None
-        self._report = report
+        self.dialog = self._choice = choice
+        choice.result.add_done_callback(lambda _: self.exit())
 
-    def on_mount(self) -> None:
-        self.run_worker(self._decide())
+    def compose(self) -> ComposeResult:
+        yield self._choice
 
-    async def _decide(self) -> None:
-        changed = self._report.status == "changed"
-        lead = "These changed since you trusted them" if changed else "These files would steer the agent"
-        body = [*plain(f"{lead}. Do you trust their authors?", "muted"), Line()]
-        for file in self._report.files:
-            body.append(Line(Span(file.path, "code")))
-            for effect in file.effects:
-                body += indented(plain(effect, "warn"), Span("  "))
-            body += diff_lines(file.diff) if file.diff else []
-        title = f"Trust {short_path(self._report.folder)}?"
-        self.chosen = await self.ask(Choice(title, OPTIONS, body, notes=[Line()], escape="quit"))
-        self.exit()
+
+def _files(report: TrustReport) -> list[Line]:
+    lead = "These changed since you trusted them" if report.status == "changed" else "These files would steer the agent"
+    lines = [*plain(f"{lead}. Do you trust their authors?", "muted"), Line()]
+    for file in report.files:
+        lines.append(Line(Span(file.path, "code")))
+        lines += (line for effect in file.effects for line in indented(plain(effect, "warn"), Span("  ")))
+        lines += diff_lines(file.diff)
+    return lines
 
 
 async def settle_trust(chat: Chat, report: TrustReport) -> bool:
     """False if the user would rather leave."""
     config = (await chat.client.call(READ_CONFIG, ConfigParams())).config
-    app = TrustApp(report, config["theme"])
-    await app.serve(mouse=config["enable_mouse_capture"])
-    if app.chosen == [1]:
+    choice = TrustChoice(f"Trust {short_path(report.folder)}?", OPTIONS, _files(report))
+    await TrustApp(choice, config["theme"]).serve(mouse=config["enable_mouse_capture"])
+    chosen = choice.result.result() if choice.result.done() else None
+    if chosen == [1]:
         chat.config.trust_workspace = True
-    elif app.chosen:
-        await chat.client.call(DECIDE_TRUST, DecideParams(app.chosen == [0], report.digest, agent_config=chat.config))
-    return app.chosen is not None
+    elif chosen:
+        await chat.client.call(DECIDE_TRUST, DecideParams(chosen == [0], report.digest, agent_config=chat.config))
+    return chosen is not None

@@ -92,7 +92,7 @@ def diff_lines(diff: str, *, names: bool = False) -> list[Line]:
     lines: list[Line] = []
     old = new = old_left = new_left = 0
     source, numbered = "", False
-    for text in diff.rstrip("\n").split("\n"):
+    for text in diff.rstrip("\n").split("\n") if diff else ():
         if hunk := HUNK.match(text):
             old, old_left, new, new_left = (int(number) for number in hunk.groups("1"))
             lines += [Line().behind(Span("   ⋮", "muted"))] if numbered else []

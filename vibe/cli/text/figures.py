@@ -29,3 +29,7 @@ def shortened(text: str, length: int) -> str:
 def short_path(path: str) -> str:
     home = os.path.expanduser("~")
     return "~" + path.removeprefix(home) if f"{path}/".startswith(f"{home}/") else path
+
+
+def dotted(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))

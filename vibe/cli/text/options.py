@@ -1,6 +1,6 @@
 """A list to choose from."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from vibe.cli.text.lines import Line, Span, cells
@@ -13,7 +13,9 @@ class Option(NamedTuple):
     detail: str = ""
 
 
-def option_lines(options: Sequence[Option], chosen: int | None, height: int, *, clipped: bool = True) -> list[Line]:
+def option_lines(
+    options: Sequence[Option], chosen: int | None, height: int, wrapped: Container[int | None] = ()
+) -> list[Line]:
     """At most `height` options around the chosen one, with their details in a column."""
     first = max(min((chosen or 0) - height // 2, len(options) - height), 0)
     width = min(max((cells(label) for label, _ in options), default=0), WIDEST_LABEL)
@@ -21,7 +23,7 @@ def option_lines(options: Sequence[Option], chosen: int | None, height: int, *, 
     for index, (label, detail) in enumerate(options[first : first + height], first):
         gap = " " * max(width - cells(label), 0) + "  "
         spans = Span(label, "chosen" if index == chosen else ""), Span(detail and gap + detail, "muted")
-        line = Line(*spans, clipped=clipped).behind(Span("› " if index == chosen else "  ", "chosen"))
+        line = Line(*spans, clipped=index not in wrapped).behind(Span("› " if index == chosen else "  ", "chosen"))
         line.hang += (Span("   "),)
         lines.append(line)
     return lines
