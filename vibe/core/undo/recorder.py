@@ -68,6 +68,7 @@ class Undo:
         """Books to the turn what changes at `paths` meanwhile; for a command, None, what changes in the workspace.
 
         `unsaved` holds an editor's buffers. Undo brings those back, in place of what was on disk.
+        Raises VibeError, before the call runs, if the state to go back to cannot be stored.
         """
         try:
             running = await self._begin(turn_id, paths, unsaved)
