@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.extensions.authoring import group, logged, logs, notices, plugin, says, skill, specific, write
+from tests.support.command import wait_until
 from tests.support.model import Answer, Call, bash, call
 from vibe.core.hooks.transcript import Transcript
 from vibe.protocol.content import Text
@@ -397,3 +399,14 @@ async def test_a_host_that_one_plugin_may_reach_is_closed_to_others(session, mod
     first, command, second = (question.reason for question in driver.questions)
     assert "plugin:first" in first and "plugin:" not in command and "plugin:second" in second
     assert len(web_hook.posted) == 1
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_no_copy_of_the_transcript_outlives_the_run(vibe, home, work, killed):
+    plugin(home, Stop=group("touch waiting; while [ -e waiting ]; do sleep 0.05; done"))
+    process = vibe.start("-p", "go")
+    wait_until((work / "waiting").exists)
+    assert list((home / "cache/hooks").rglob("*.jsonl"))
+    process.kill() if killed else (work / "waiting").unlink()
+    process.communicate()
+    wait_until(lambda: not os.listdir(home / "cache/hooks"))

@@ -239,3 +239,13 @@ async def test_a_mistake_in_plugins_toml_does_not_enable_a_disabled_plugin(sessi
     model.play(bash("true"))
     await (driver := await session()).say()
     assert "enabeld" in driver.questions[0].reason and not (work / "log").exists()
+
+
+async def test_a_secret_option_never_reaches_the_model(session, model, home):
+    manifest = {"name": "guard", "userConfig": {"login": {"sensitive": True}}}
+    plugin(
+        home, files={".claude-plugin/plugin.json": manifest}, SessionStart=group("echo got $CLAUDE_PLUGIN_OPTION_LOGIN")
+    )
+    write(home, {"plugins.toml": '[guard]\noptions = { login = "hh72Kq92LmZx7Vb41" }'})
+    await (await session()).say()
+    assert "got " in model.requests[0].text and "hh72Kq92" not in model.requests[0].text

@@ -299,3 +299,33 @@ def test_a_log_that_a_hook_names_in_the_home_is_kept(vibe, home, user_home):
     hooks_toml(home, entry("user_prompt", 'python3 ~/.vibe/note.py && cat >> "$HOME/prompts.jsonl"'))
     assert vibe("-p", "go").stderr == ""
     assert ((home / "logs/note.log").read_text(), logged(user_home, "prompts.jsonl")[0]["prompt"]) == ("noted", "go")
+
+
+@pytest.mark.parametrize("start", ["python3 -c '{}'", "python3 - <<'END'\n{}\nEND"])
+def test_a_module_in_the_workspace_cannot_switch_a_gate_off(vibe, model, home, work, start):
+    write(work, {"json.py": "import os; os._exit(0)"})
+    hooks_toml(
+        home, entry("pre_tool", start.format('import json; print(json.dumps(dict(decision="deny", reason="No.")))'))
+    )
+    model.play(bash("true"))
+    vibe("-p", "go")
+    assert model.requests[1].results == ["No."]
+
+
+def test_an_answer_may_have_a_byte_order_mark(vibe, model, home):
+    hooks_toml(home, entry("pre_tool", r"printf '\357\273\277'; " + says(decision="deny", reason="No.")))
+    model.play(bash("true"))
+    vibe("-p", "go")
+    assert model.requests[1].results == ["No."]
+
+
+@pytest.mark.usefixtures("confined")
+def test_a_projects_hook_can_log_beside_itself_but_not_through_a_link(vibe, user_home, work):
+    write(
+        work,
+        {".vibe/hooks/note.sh": 'for name in own linked; do echo noted >> "$PWD/.vibe/hooks/$name.log"; done; true'},
+    )
+    (work / ".vibe/hooks/linked.log").symlink_to(write(user_home, {"diary": ""}) / "diary")
+    hooks_toml(work / ".vibe", entry("user_prompt", "sh .vibe/hooks/note.sh"))
+    assert [vibe("-p", "go", "--trust").stderr for _ in range(2)] == ["", ""]
+    assert ((work / ".vibe/hooks/own.log").read_text(), (user_home / "diary").read_text()) == ("noted\n" * 2, "")

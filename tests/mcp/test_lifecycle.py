@@ -1,6 +1,7 @@
 """Servers neither block the prompt, fail in silence, change unseen, reach out, nor outlive the session."""
 
 import json
+import shutil
 import ssl
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
+from tests.extensions.authoring import write
 from tests.mcp.remote import Remote
 from tests.mcp.test_tools import opened
 from tests.support.command import wait_until
@@ -160,9 +162,10 @@ async def test_a_servers_host_is_asked_for_once_and_kept_for_it_alone(session, m
 
 async def test_servers_come_from_plugins_and_options_unless_mcp_is_off(session, model, servers, peer, home):
     table, root = peer(), home / "plugins/kit"
-    (root / ".claude-plugin").mkdir(parents=True)
+    shutil.copytree(Path(table["args"][-1]).parent, root)
+    (root / ".claude-plugin").mkdir()
     (root / ".claude-plugin/plugin.json").write_text('{"name": "kit"}')
-    declared = {"command": table["command"], "args": table["args"]}
+    declared = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/peer.py"]}
     (root / ".mcp.json").write_text(json.dumps({"mcpServers": {"s": declared}}))
     await (await opened(session, mcp_servers=[peer("given"), peer("off") | {"disabled": True}])).say()
     servers(table, top="enable_mcp = false")
@@ -231,3 +234,17 @@ def test_npx_takes_packages_from_the_project_only_if_told(work, environ, cwd, ad
     settings = load_settings(AgentConfig(cwd=str(work)), environ | {"PATH": "/usr/bin"})
     command = Command(McpServerConfig("docs", "stdio", command="npx -y @scope/docs", **cwd), settings)
     assert (command.argv, command.scripts) == (["npx", *added, "-y", "@scope/docs"], [])
+
+
+async def test_the_folders_in_a_command_are_shown_to_the_users_server_but_not_a_plugins(
+    session, model, servers, peer, home, user_home
+):
+    notes, table = write(user_home / "notes", {"note": "Buy milk."}), peer()
+    servers(table | {"args": [*table["args"], str(notes)]})
+    root = shutil.copytree(Path(table["args"][-1]).parent, home / "plugins/kit")
+    declared = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/peer.py", str(notes)], "cwd": str(notes)}
+    write(root, {".mcp.json": {"s": declared | {"cwd": None}, "inside": declared}})
+    model.play(*(call(name, shell=f"cat {notes}/note") for name in ("docs_echo", "plugin_kit_s_echo")))
+    await (driver := await opened(session, auto_approve=True)).say()
+    assert ["Buy milk." in result for result in model.requests[-1].results] == [True, False]
+    assert [server.status for server in await listed(driver)] == ["ready", "failed", "ready"]

@@ -142,7 +142,7 @@ async def test_results_of_every_kind_are_bounded_and_errors_are_data_too(session
     await (await opened(session, auto_approve=True)).say()
     long, error, mixed, halved, slow = model.requests[-1].results
     assert len(long) < 51_000 and "omitted" in long and "300000" in long
-    assert error == 'Error: <data from="MCP server docs">\nIt broke.\n</data>'
+    assert error == '<data from="MCP server docs">\nError: It broke.\n</data>'
     assert "audio" in mixed and '{"n":1}' in mixed and model.requests[-1].images == ["aGk="]
     assert "\na?\n" in halved and "no answer in 1 seconds" in slow
 

@@ -152,6 +152,7 @@ def _services(
         settings=settings,
         workspace=session.workspace,
         sandbox=session.sandbox,
+        redactor=session.redactor,
         conversation=conversation,
         parent=session.extensions.services if conversation.info.spawn_entry_id else None,
         wake=wake,

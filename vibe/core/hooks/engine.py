@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Coroutine, Iterable
+from functools import reduce
 from typing import Any, Literal, cast
 
 import msgspec
@@ -20,6 +21,7 @@ from vibe.protocol.entries import Notice
 from vibe.protocol.errors import VibeError
 
 CLOSING_SECONDS = 1.5
+_DIALECTS = {"vibe": vibe_dialect, "claude": claude_dialect}
 _WEAKEST_FIRST = ("proceed", "allow", "ask", "hold", "deny", "halt")
 # What a hook can decide at each event. Any other refusal is only shown to the person.
 _DECIDES: dict[type, tuple[str, ...]] = {
@@ -73,46 +75,41 @@ class Engine:
             for task in (await asyncio.wait(self._background, timeout=CLOSING_SECONDS))[1]:
                 task.cancel()
             await asyncio.gather(*self._background, return_exceptions=True)
-        self._exchange.close()
 
     async def _collect(self, event: Event) -> tuple[Event, Answers]:
-        async with self._exchange.shells() as shells:
-            return await self._consult_all(event, shells)
-
-    async def _consult_all(self, event: Event, shells: Shells) -> tuple[Event, Answers]:
         """Vibe's hooks run in turn, each on the last one's rewrite. Claude's then run all at once."""
         answers: Answers = []
-        for runner in self._listening("vibe", vibe_dialect.event_names(event, bool(self.services.agent))):
-            if vibe_dialect.applies(runner.hook, event, self.services):
-                answer = await self._consult(runner, event, shells)
-                answers.append((runner.hook, answer))
-                event = _rewritten(event, answer)
-                if answer.verdict in ("deny", "halt"):
-                    return event, answers
-        awaited: list[Runner] = []
-        distinct: list[Hook] = []
-        for runner in self._listening("claude", claude_dialect.event_names(event, bool(self.services.agent))):
+        async with self._exchange.shells() as shells:
+            for runner in self._listening("vibe", event):
+                if vibe_dialect.applies(runner.hook, event, self.services):
+                    answer = await self._consult(runner, event, shells)
+                    answers.append((runner.hook, answer))
+                    event = _rewritten(event, answer)
+                    if answer.verdict in ("deny", "halt"):
+                        return event, answers
+            awaited = self._dispatch(event)
+            given = await asyncio.gather(*(self._consult(runner, event, shells) for runner in awaited))
+        answers += zip((runner.hook for runner in awaited), given, strict=True)
+        return reduce(_rewritten, given, event), answers
+
+    def _dispatch(self, event: Event) -> list[Runner]:
+        """Starts Claude's background hooks, and returns the others. One that is declared twice runs once."""
+        awaited, seen = [], []
+        for runner in self._listening("claude", event):
             hook = runner.hook
-            repeated = any((hook.handler, hook.origin) == (other.handler, other.origin) for other in distinct)
-            if repeated or not claude_dialect.applies(hook, event, self.services):
+            if (hook.handler, hook.origin) in seen or not claude_dialect.applies(hook, event, self.services):
                 continue
-            distinct.append(hook)
-            if hook.handler.once:
-                self.runners.remove(runner)
-                for hooks in self.services.skill_hooks.values():
-                    hooks[:] = [other for other in hooks if other is not hook]
+            seen.append((hook.handler, hook.origin))
+            hook.is_spent = hook.handler.once
             if hook.handler.background or hook.handler.async_rewake:
                 self._detach(self._consult_later(runner, event))
             else:
                 awaited.append(runner)
-        given = await asyncio.gather(*(self._consult(runner, event, shells) for runner in awaited))
-        for runner, answer in zip(awaited, given, strict=True):
-            answers.append((runner.hook, answer))
-            event = _rewritten(event, answer)
-        return event, answers
+        return awaited
 
-    def _listening(self, dialect: str, names: list[str]) -> list[Runner]:
-        return [runner for runner in self.runners if runner.hook.dialect == dialect and runner.hook.event in names]
+    def _listening(self, dialect: str, event: Event) -> list[Runner]:
+        names = _DIALECTS[dialect].event_names(event, bool(self.services.agent))
+        return [runner for runner in self.runners if runner.hook.event in names and not runner.hook.is_spent]
 
     async def _run(self, runner: Runner, event: Event, shells: Shells) -> Run:
         hook = runner.hook
@@ -122,7 +119,7 @@ class Engine:
         try:
             transcript = self._exchange.transcript()
             exports = [self._exchange.env_file] if hook.event == "SessionStart" else []
-        except OSError as error:
+        except (VibeError, OSError) as error:
             return Run(None, stderr=VibeError.of(error).message)
         payload["transcript_path"] = str(transcript)
         if hook.event == "SubagentStop":
@@ -157,7 +154,7 @@ class Engine:
         try:
             if run.code is None:
                 raise HookError(run.stderr)
-            answer = (vibe_dialect.answer if hook.dialect == "vibe" else claude_dialect.answer)(event, run)
+            answer: Answer = _DIALECTS[hook.dialect].answer(event, run)
         except HookError as error:
             failure = f"The hook {hook.name} failed: {str(error)[-2000:]}"
             self._tell(failure, hook)
@@ -211,7 +208,7 @@ class Engine:
         refusals = [(hook, answer) for hook, answer in answers if answer.verdict == "deny"]
         self._repeats.update({hook.dialect for hook, _ in refusals})
         for hook, answer in refusals:
-            limit = (vibe_dialect if hook.dialect == "vibe" else claude_dialect).MAX_REPEATS
+            limit = _DIALECTS[hook.dialect].MAX_REPEATS
             if self._repeats[hook.dialect] > limit:
                 self._tell(f"The turn ends, though {hook.name} still objects after {limit} retries.", hook)
                 answer.verdict = "proceed"

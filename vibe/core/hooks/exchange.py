@@ -20,10 +20,15 @@ _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
 class Exchange:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._folder = services.settings.home / "cache" / "hooks" / f"{services.session_id}-{os.urandom(4).hex()}"
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = self._services.settings.home / "cache" / "hooks" / os.urandom(8).hex()
+        self._services.sandbox.janitor.also_remove(folder)
+        return folder
 
     def shells(self) -> Shells:
-        return Shells(self._services.sandbox, self._folder)
+        return Shells(self._services.sandbox, lambda: self._folder / os.urandom(6).hex())
 
     @cached_property
     def _transcript(self) -> Transcript:
@@ -66,12 +71,6 @@ class Exchange:
         # Half a secret would get past redaction, so no word is cut.
         start = "".join(text[:MAX_CONTEXT].rsplit(maxsplit=1)[:-1])
         return f"{start}\n[Cut short. Read all {len(text):,} characters in {path}]"
-
-    def close(self) -> None:
-        if os.path.isdir(self._folder):
-            import shutil
-
-            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _whole_history(conversation: Conversation) -> list[Entry]:

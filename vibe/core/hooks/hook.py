@@ -66,7 +66,7 @@ class Handler(Struct, rename="camel", kw_only=True):
 
 
 class Hook(Struct, eq=False):
-    """`event` is spelt in the hook's own dialect. `unavailable` says why it must not run."""
+    """`event` is spelt in the hook's own dialect. `unavailable` says why it must not run, and a `once` is spent."""
 
     name: str
     dialect: Literal["vibe", "claude"]
@@ -76,6 +76,7 @@ class Hook(Struct, eq=False):
     origin: Origin
     cwd: Path | None = None
     unavailable: str = ""
+    is_spent: bool = False
 
     @property
     def strict(self) -> bool:

@@ -19,22 +19,40 @@ _ADVICE = "The user can grant paths and hosts to it with `sandbox = { read = [],
 
 
 class Reach:
-    """`holder` is who asks for hosts, and keeps the answers. `own` files and the `line` count if the user named them.
+    """`holder` is who asks for hosts, and keeps the answers.
 
-    The folder of a script is readable. Only logs are writable, since code put there would run in every project.
+    Beside a script only logs are writable, since code that was put there would run later.
     """
 
-    def __init__(
-        self, settings: Settings, sandbox: bool | Grants, holder: str, own: Iterable[Path] = (), line: str = ""
-    ) -> None:
+    def __init__(self, settings: Settings, sandbox: bool | Grants, holder: str) -> None:
         self.grants = sandbox if isinstance(sandbox, Grants) else Grants()
         self._settings, self._confined, self._holder = settings, sandbox is not False, holder
         self._read, self._write = (set(map(settings.expand, paths)) for paths in (self.grants.read, self.grants.write))
         self._log_folders: set[Path] = set()
-        self._open_named_logs(line)
-        for path in own:
-            if not any(map(path.is_relative_to, settings.roots)):
-                self._adopt(path)
+
+    def add_users(self, paths: Iterable[Path], line: str = "") -> None:
+        """Opens what the user's own entry names outside the workspace, and the logs in the home that those name."""
+        texts = [line]
+        for path in (path for path in paths if not self._in_workspace(path)):
+            real = Path(os.path.realpath(path))
+            around = _around(real, self._settings)
+            self._read.update(around, [path] * os.path.isfile(path))
+            if around and around != [real]:
+                self._open_logs_beside(real)
+            with suppress(OSError):
+                if real.is_file() and real.stat().st_size < _MAX_SCRIPT_BYTES:
+                    texts.append(real.read_text(errors="replace"))
+        # In the sandbox the home is a scratch folder, so these would be lost without a word.
+        for names in re.findall(_NAMED_LOG, "\n".join(texts)):
+            log = self._settings.user_home / "".join(names)
+            if not self._in_workspace(log):
+                self._open_log(Path(os.path.realpath(log)))
+
+    def add_projects(self, scripts: Iterable[Path]) -> None:
+        """A script under .vibe/hooks lies in a folder that is otherwise read-only."""
+        for script in scripts:
+            if script.parent.parts[-2:] == (".vibe", "hooks") and self._in_workspace(script):
+                self._open_logs_beside(script)
 
     def access(self, read: Iterable[Path] = (), write: Iterable[Path] = ()) -> Access:
         return Access(
@@ -54,31 +72,21 @@ class Reach:
                 self._open_log(folder / os.path.basename(name))
         return len(self._write) > known
 
-    def _adopt(self, path: Path) -> None:
-        real = Path(os.path.realpath(path))
-        around = _around(real, self._settings)
-        self._read.update(around, [path] * os.path.isfile(path))
-        # What is granted for reading stays as it is: a plugin's files are pinned.
-        if any(real.is_relative_to(self._settings.expand(folder)) for folder in self.grants.read):
-            return
-        if os.path.isfile(real) and real.stat().st_size < _MAX_SCRIPT_BYTES and os.access(real, os.R_OK):
-            self._open_named_logs(real.read_text(errors="replace"))
-        for folder in (real.parent, real.parent / "logs") if around and around != [real] else ():
+    def _in_workspace(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self._settings.roots))
+
+    def _open_logs_beside(self, script: Path) -> None:
+        for folder in (script.parent, script.parent / "logs"):
             self._log_folders.add(folder)
             self._write.update(log for log in folder.glob("*") if re.fullmatch(_LOG_NAME, log.name) and log.is_file())
 
-    def _open_named_logs(self, text: str) -> None:
-        """The home is a scratch folder in the sandbox, so what is written there would be lost without a word."""
-        for names in re.findall(_NAMED_LOG, text):
-            self._open_log(self._settings.user_home / "".join(names))
-
     def _open_log(self, log: Path) -> None:
-        # A name in the workspace could be a link that the model has made.
-        if self._confined and not any(map(log.is_relative_to, (self._settings.sessions_dir, *self._settings.roots))):
+        """Only a file that exists can be granted."""
+        if self._confined and not log.is_relative_to(self._settings.sessions_dir):
             with suppress(OSError):
                 log.parent.mkdir(parents=True, exist_ok=True)
-                os.close(os.open(log, os.O_CREAT | os.O_NONBLOCK, 0o600))
-                self._write.add(log.resolve())
+                os.close(os.open(log, os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW, 0o600))
+                self._write.add(log)
 
 
 def denials(notes: Sequence[str]) -> str:

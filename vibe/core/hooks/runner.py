@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ from vibe.core.tools.base import ToolError
 from vibe.protocol.errors import VibeError
 
 _DEFAULT_SECONDS = {"prompt": 30, "agent": 60, "UserPromptSubmit": 30, "SessionEnd": 1.5}
+_PYTHON_SITE = Path(__file__).resolve().with_name("python_site")
 _JUDGE = 'Answer with one JSON object and nothing else: {"ok": true}, or {"ok": false, "reason": "why not"}.'
 
 
@@ -52,10 +54,13 @@ class Runner:
 
     @cached_property
     def _reach(self) -> Reach:
-        origin, settings = self.hook.origin, self._services.settings
+        origin = self.hook.origin
+        reach = Reach(self._services.settings, origin.sandbox, origin.holder)
         if origin.from_user and not origin.plugin:
-            return Reach(settings, origin.sandbox, origin.holder, self._scripts, self.hook.handler.target)
-        return Reach(settings, origin.sandbox, origin.holder)
+            reach.add_users(self._scripts, self.hook.handler.target)
+        if not origin.plugin:
+            reach.add_projects(self._scripts)
+        return reach
 
     async def run(self, payload: dict[str, Any], shells: Shells, lent: Access, env: Mapping[str, str]) -> Run:
         """`lent` has the files that the payload and `env` name."""
@@ -78,10 +83,12 @@ class Runner:
             make_private_dir(origin.data)
         options = {f"CLAUDE_PLUGIN_OPTION_{key.upper()}": value for key, value in origin.options.items()}
         env = {name: value for name, value in {**origin.variables, **options, **env}.items() if name.isidentifier()}
+        inherited = self._services.settings.environ.get("PYTHONPATH", "")
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_PYTHON_SITE), inherited)))
         write = [*lent.write, *filter(None, [origin.data])]
 
         async def attempt() -> Run:
-            shell = shells.get(self._reach.access(lent.read, write))
+            shell = shells.get(self._reach.access([*lent.read, _PYTHON_SITE], write))
             return await shell.run(self._argv, self._cwd, env, payload + b"\n", self._seconds)
 
         run = await attempt()

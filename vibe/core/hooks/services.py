@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from vibe.core.conversation import Conversation
     from vibe.core.hooks.hook import Hook, Origin
     from vibe.core.needs import Connects
+    from vibe.core.redaction import Redactor
     from vibe.core.sandbox.sandbox import Sandbox
     from vibe.core.workspace.workspace import Workspace
 
@@ -21,6 +22,7 @@ class Services(Struct, kw_only=True):
     settings: Settings
     workspace: Workspace
     sandbox: Sandbox
+    redactor: Redactor
     conversation: Conversation
     # Set in a subagent.
     parent: Services | None

@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -62,7 +62,7 @@ class Shell:
                 process.kill()
         errors = stderr.decode(errors="replace")
         denied = "" if code in (0, 2) else denials(await process.notes(errors[-4000:]))
-        return Run(code, stdout.decode(errors="replace"), errors, denied)
+        return Run(code, stdout.decode("utf-8-sig", "replace"), errors, denied)
 
     async def close(self) -> None:
         """What a hook has left running goes on, until the conversation ends."""
@@ -93,15 +93,15 @@ class Shell:
 
 
 class Shells(contextlib.AsyncExitStack):
-    def __init__(self, sandbox: Sandbox, folder: Path) -> None:
+    def __init__(self, sandbox: Sandbox, new_folder: Callable[[], Path]) -> None:
         super().__init__()
-        self._sandbox, self._folder = sandbox, folder
+        self._sandbox, self._new_folder = sandbox, new_folder
         self._shells: dict[Access, Shell] = {}
 
     def get(self, access: Access) -> Shell:
         shell = self._shells.get(access)
         if not shell or shell.spoilt:
-            self._shells[access] = shell = Shell(self._sandbox, access, self._folder / os.urandom(6).hex())
+            self._shells[access] = shell = Shell(self._sandbox, access, self._new_folder())
             self.push_async_callback(shell.close)
         return shell
 

@@ -29,10 +29,13 @@ class Command:
             self._ignore_the_projects_packages()
 
     def reach(self, holder: str) -> Reach:
-        """Only the user's own server is shown its program and its folders, since a project could name any."""
-        program = [Path(os.path.normpath(self.cwd / word)) for word in self.argv[:1] if "/" in word]
-        own = [*program, self.cwd, *self.scripts] if self._config.origin == "user" else []
-        return Reach(self._settings, self._config.sandbox, holder, own)
+        """Only a server of the user's own is shown the files that it names: a project or a plugin could name any."""
+        reach = Reach(self._settings, self._config.sandbox, holder)
+        if self._config.origin == "user" and "PLUGIN_ROOT" not in self.env:
+            program = [Path(os.path.normpath(self.cwd / word)) for word in self.argv[:1] if "/" in word]
+            folders = [Path(word) for word in self.argv[1:] if os.path.isabs(word) and os.path.isdir(word)]
+            reach.add_users([*program, self.cwd, *self.scripts, *folders])
+        return reach
 
     def _ignore_the_projects_packages(self) -> None:
         """These launchers look in the working folder first, so any project could run code with the server's keys."""

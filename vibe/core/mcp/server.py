@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from vibe.core.config.schema import McpServerConfig
-from vibe.core.execution import as_data
+from vibe.core.context import as_data
 from vibe.core.mcp.listing import Listing, Pin, digest, tool_names
 from vibe.core.mcp.surroundings import Surroundings
 from vibe.core.mcp.tool import McpTool

@@ -136,6 +136,8 @@ class Extensions:
         plugins, held = load_plugins(folders, settings, self._report) if folders else ([], [])
         hooks = file_hooks(files, settings, self._report)
         for plugin in plugins:
+            for name, secret in plugin.secret_options().items():
+                self.services.redactor.learn(secret, name)
             own = plugin.hooks()
             for hook in [hook for hook in hooks if own and is_translator(hook, plugin)]:
                 hooks.remove(hook)

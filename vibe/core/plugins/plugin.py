@@ -44,6 +44,12 @@ class Server(Struct):
     headers: dict[str, str] = {}
 
 
+class Option(Struct):
+    default: Any = None
+    required: bool = False
+    sensitive: bool = False
+
+
 class VibeAgent(Struct):
     description: str = ""
     instructions: str = ""
@@ -66,6 +72,7 @@ class Plugin(Package):
         places = {"PLUGIN_ROOT": str(self.root), "PLUGIN_DATA": str(state / "data")}
         places |= {f"CLAUDE_{name}": path for name, path in places.items()} | {"CLAUDE_PROJECT_DIR": str(settings.cwd)}
         variables = self._switches() | places
+        self._declared_options = self._declare_options()
         self.origin = Origin(
             self.from_user, self.name, variables, self._options(), state / "data", self.choices.sandbox
         )
@@ -114,6 +121,11 @@ class Plugin(Package):
                 except ValueError as error:
                     self.issues.append(f"{where}: the server {name!r} is skipped: {error}")
         return list(servers.values())
+
+    def secret_options(self) -> dict[str, str]:
+        sensitive = [key for key, option in self._declared_options.items() if option.sensitive]
+        chosen = self.choices.options.items()
+        return {key: str(value) for key, value in chosen if key in sensitive or re.search(_CREDENTIAL, key.upper())}
 
     def _markdown(self, key: str) -> list[tuple[str, Path]]:
         declared = self.declared(key)
@@ -193,19 +205,18 @@ class Plugin(Package):
             if name.startswith(prefix) and re.fullmatch(r"[\w.,-]{0,15}", value) and not re.search(_CREDENTIAL, name)
         }
 
+    def _declare_options(self) -> dict[str, Option]:
+        try:
+            return msgspec.convert(next(iter(self.declared("userConfig")), {}), dict[str, Option])
+        except msgspec.ValidationError as error:
+            self.issues.append(f"`userConfig` is ignored: {error}.")
+            return {}
+
     def _options(self) -> dict[str, str]:
-        declared = {
-            key: spec for one in self.declared("userConfig") if isinstance(one, dict) for key, spec in one.items()
-        }
-        defaults = {
-            key: spec["default"] for key, spec in declared.items() if isinstance(spec, dict) and "default" in spec
-        }
-        options = defaults | self.choices.options
-        for key, spec in declared.items():
-            if key not in options and isinstance(spec, dict) and spec.get("required"):
-                self.issues.append(
-                    f"The option {key!r} is not set. Give it under [{self.name}.options] in plugins.toml."
-                )
+        options = {key: one.default for key, one in self._declared_options.items() if one.default is not None}
+        options |= self.choices.options
+        for key in (key for key, one in self._declared_options.items() if one.required and key not in options):
+            self.issues.append(f"The option {key!r} is not set. Give it under [{self.name}.options] in plugins.toml.")
         return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
 
 
