@@ -10,6 +10,7 @@ from vibe.core.mcp.server import McpServer
 from vibe.core.mcp.tool import McpTool
 from vibe.core.messages import ToolSpec
 from vibe.core.redaction import Redactor
+from vibe.core.skills.search import search
 from vibe.core.toolbox import Toolbox
 from vibe.core.tools.base import Invocation, Tool, ToolError, ToolResult
 
@@ -45,9 +46,7 @@ class FindTools(Tool[FindArguments]):
     async def run(self, arguments: FindArguments, call: Invocation) -> ToolResult:
         servers = _servers(self._toolbox)
         await asyncio.gather(*(server.settled() for server in servers if server.listing is None))
-        words, tools = re.findall(r"[\w-]+", arguments.query.lower())[:50], _tools(self._toolbox)
-        scores = {tool: sum(_score(word, tool) for word in words) for tool in tools}
-        found = sorted(filter(scores.get, tools), key=lambda tool: -scores[tool])
+        found = search(arguments.query, tools := _tools(self._toolbox))
         lines = [msgspec.json.encode(tool.spec()).decode()[:MAX_FOUND_CHARACTERS] for tool in found[:MAX_FOUND]]
         if not found:
             lines.append(f"Nothing matches. There are: {_names(tools) or 'none'}")
@@ -128,11 +127,6 @@ def _few(tools: list[McpTool]) -> list[ToolSpec]:
             plain = (spec for spec in specs if spec.parameters.keys().isdisjoint([*_COMBINERS, "enum", "not"]))
             chosen += [spec for spec in plain if is_portable(spec.parameters)]
     return chosen
-
-
-def _score(word: str, tool: McpTool) -> int:
-    name = tool.name.lower()
-    return 100 * (word == name) + 3 * (word in name) + (word in tool.description.lower())
 
 
 def _names(tools: list[McpTool]) -> str:

@@ -19,7 +19,6 @@ from vibe.protocol.errors import VibeError
 MAX_LISTED = 100
 LISTING_CHARACTERS = 7000
 MAX_DESCRIPTION = 1024
-MAX_FOUND = 10
 
 
 class SkillFile(Struct):
@@ -121,19 +120,6 @@ class Catalog:
         found = [skill for skill in self.skills.values() if skill.for_user and skill.name.partition(":")[2] == name]
         skill = self.skills.get(name) or (found[0] if len(found) == 1 else None)
         return skill if skill and skill.for_user else None
-
-    def search(self, query: str) -> list[Skill]:
-        """Best first. A rare word counts for more than a common one, and a word of the name counts double."""
-        skills = self.for_model()
-        texts = [(skill.name.lower(), skill.description.lower()) for skill in skills]
-        scores = [0.0] * len(skills)
-        for word in set(re.findall(r"[^\W_]+", query.lower())[:30]):
-            stem = word[: max(4, len(word) - 3)]
-            hits = [2 * (stem in name) + (stem in description) for name, description in texts]
-            weight = 1 / (1 + sum(map(bool, hits)))
-            scores = [score + hit * weight for score, hit in zip(scores, hits, strict=True)]
-        ranked = sorted(zip(scores, skills, strict=True), key=lambda pair: -pair[0])
-        return [skill for score, skill in ranked[:MAX_FOUND] if score]
 
     def prompt_section(self) -> str:
         heading = "# Skills\nA skill holds instructions for one kind of task."

@@ -6,7 +6,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from vibe.core.skills.catalog import Catalog, Skill
+from vibe.core.skills.search import search
 from vibe.core.tools.base import Invocation, Tool, ToolError, ToolResult
+
+MAX_FOUND = 10
 
 
 class SkillArguments(Struct):
@@ -38,7 +41,8 @@ class SkillTool(Tool[SkillArguments]):
         if skill:
             text = await self._expand(skill, arguments.args)
             return ToolResult(text, {"name": skill.name, "content": text})
-        found = "\n".join(skill.line() for skill in self._catalog.search(f"{arguments.name} {arguments.search}"))
+        nearest = search(f"{arguments.name} {arguments.search}", self._catalog.for_model())
+        found = "\n".join(skill.line() for skill in nearest[:MAX_FOUND])
         if arguments.name:
             raise ToolError(f"There is no skill {arguments.name!r}." + (found and f" The nearest are:\n{found}"))
         return ToolResult(found or "No skill matches. Try other words, or go on without one.")
