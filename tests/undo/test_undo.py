@@ -314,3 +314,19 @@ async def test_a_generated_project_goes_with_the_caches_of_its_tools(project):
     await project.agent().run("mkdir -p app/.pytest_cache/v app/.ruff_cache; touch app/a.py app/.pytest_cache/v/x")
     await project.undo()
     assert project.state() == {}
+
+
+async def test_a_steered_turn_is_rewound_to_a_message_and_undone_as_a_whole(project):
+    agent = project.agent()
+    await agent.run("echo 1 > a")
+    for number in (2, 3):
+        agent.undo.divide(f"message-{number}")
+        await agent.run(f"echo {number} >> a")
+
+    assert await agent.undo.revert_turns(["message-3"]) == (["a"], [])
+    assert project.read("a") == "1\n2\n"
+    await project.undo()
+    assert project.state() == {}
+    await project.redo()
+    await project.redo()
+    assert project.read("a") == "1\n2\n3\n"

@@ -26,46 +26,48 @@ class History:
 
     def preview(self, direction: Direction, background: bool) -> Reversal:
         with self._store.transaction():
-            turn = self._next(direction)
-            return self._reversal(turn, plan(self._ledger, [turn.id], background), background)
+            turns = self._next(direction)
+            return self._reversal(turns, plan(self._ledger, _ids(turns), background), background)
 
     def apply(self, direction: Direction, background: bool, previewed: str | None) -> Reversal:
         with self._store.transaction():
-            turn = self._next(direction)
-        if previewed not in (None, turn.id):
+            turns = self._next(direction)
+        if previewed not in (None, turns[0].id):
             raise VibeError("conflict", f"Another turn has changed files since the preview. Ask to {direction} again.")
-        steps = self._take_back([turn], background)
+        steps = self._take_back(turns, background)
         with self._store.transaction():
-            return self._reversal(turn, steps, background)
+            return self._reversal(turns, steps, background)
 
     def rewind(self, turn_ids: Sequence[str]) -> tuple[list[str], list[str]]:
         with self._store.transaction():
-            turns, notes = self._in_force(turn_ids), self._notes(turn_ids)
+            turns = self._in_force(turn_ids)
+            notes = self._notes([*turn_ids, *_ids(turns)])
         steps = self._take_back(turns, background=False) if turns else []
         conflicts = [f"{self._name(step)} was left as it is: {step.conflict}." for step in steps if step.conflict]
         return [self._name(step) for step in steps if not step.conflict], [*conflicts, *notes]
 
     def changed_by(self, turn_ids: Sequence[str]) -> Changes:
         with self._store.transaction():
-            steps = plan(self._ledger, [turn.id for turn in self._in_force(turn_ids)], background=False)
-            forwards = [Step(step.seen, step.new, step.old) for step in steps]
-            return Changes(list(self._described(forwards)), self._notes(turn_ids))
+            ids = _ids(self._in_force(turn_ids))
+            forwards = [Step(step.seen, step.new, step.old) for step in plan(self._ledger, ids, background=False)]
+            return Changes(list(self._described(forwards)), self._notes([*turn_ids, *ids]))
 
     def _in_force(self, turn_ids: Sequence[str]) -> list[Turn]:
         wanted = set(turn_ids)
-        return [turn for turn in self._store.turns() if turn.id in wanted and turn.state == "done"]
+        return [turn for turn in self._store.turns() if turn.state == "done" and wanted & set(turn.id.split("/"))]
 
-    def _next(self, direction: Direction) -> Turn:
+    def _next(self, direction: Direction) -> list[Turn]:
+        """All the records of one turn, newest first."""
         for turn in self._store.turns():
             if direction == "redo" and turn.state == "undo":
-                return turn
+                return [turn]
             if direction == "undo" and turn.state == "done" and self._store.has_record(turn.id):
-                return turn
+                return self._in_force(turn.id.split("/")[:1])
         raise VibeError("not_found", f"There is nothing to {direction} in {self._workspace.cwd}.")
 
     def _take_back(self, turns: list[Turn], background: bool) -> list[Step]:
         """It is recorded like any edit, so one that is cut off half way can be redone."""
-        store, ids, redoing = self._store, [turn.id for turn in turns], turns[0].state == "undo"
+        store, ids, redoing = self._store, _ids(turns), turns[0].state == "undo"
         with store.transaction():
             steps = plan(self._ledger, ids, background)
         clean = [step for step in steps if not step.conflict]
@@ -113,11 +115,11 @@ class History:
                 with trying(step):
                     disk.set_mode(step.seen.path, step.new.mode)
 
-    def _reversal(self, turn: Turn, steps: list[Step], background: bool) -> Reversal:
-        notes = self._notes([turn.id], background)
-        complete = not any(self._store.notes([turn.id]).values()) and not any(step.conflict for step in steps)
+    def _reversal(self, turns: list[Turn], steps: list[Step], background: bool) -> Reversal:
+        turn, notes = turns[0], self._notes(_ids(turns), background)
+        complete = not any(self._store.notes(_ids(turns)).values()) and not any(step.conflict for step in steps)
         logs = [folder / "logs/HEAD" for folder in self._workspace.git_dirs[:1]]
-        if any(log.exists() and log.stat().st_mtime * 1000 > turn.began for log in logs):
+        if any(log.exists() and log.stat().st_mtime * 1000 > turns[-1].began for log in logs):
             notes.append("Git's HEAD has moved since the turn began. Commits, branches and the index stay as they are.")
         return Reversal(list(self._described(steps)), notes, turn.id, turn.session, turn.at, complete)
 
@@ -152,6 +154,10 @@ class History:
             return modes
         diff = unified_diff(name, before, [Splice(0, len(before), after)], existed=bool(old.mode))
         return modes + (diff if new.mode else diff.replace(f"+++ b/{name}", f"+++ {os.devnull}", 1))
+
+
+def _ids(turns: list[Turn]) -> list[str]:
+    return [turn.id for turn in turns]
 
 
 def _read_only_folders(steps: list[Step]) -> Iterator[Step]:

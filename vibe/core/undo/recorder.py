@@ -51,6 +51,7 @@ class Undo:
         self._jobs: set[Jobs] = set()
         self._background: RunningCall | None = None
         self._warned: set[str] = set()
+        self._part = ""
 
     @cached_property
     def folder(self) -> Path:
@@ -71,7 +72,7 @@ class Undo:
         Raises VibeError, before the call runs, if the state to go back to cannot be stored.
         """
         try:
-            running = await self._begin(turn_id, paths, unsaved)
+            running = await self._begin(turn_id + self._part, paths, unsaved)
         except (OSError, VibeError) as error:
             cause = self._report(error)
             raise VibeError("storage_error", f"This did not run, as it could not have been undone: {cause}") from None
@@ -80,6 +81,10 @@ class Undo:
         finally:
             await self._end(running)
 
+    def divide(self, message_id: str) -> None:
+        """Call it when a message steers a turn. `revert_turns` then takes its id for what is done until the next."""
+        self._part = f"/{message_id}"
+
     def follow(self, turn_id: str, jobs: Jobs) -> None:
         """Call it while recording. While jobs run, what changes between calls is kept, and undone on request."""
         from vibe.core.undo.calls import Call, RunningCall
@@ -87,6 +92,7 @@ class Undo:
         if not jobs.busy:
             return
         self._jobs.add(jobs)
+        turn_id += self._part
         if not self._background or self._background.call.turn != turn_id:
             call = Call(self._session_id, turn_id, now_ms(), self._roots, background=True)
             try:

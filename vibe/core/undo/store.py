@@ -58,7 +58,10 @@ class Known(Struct, gc=False):
 
 
 class Turn(Struct):
-    """Its state is `done` or `undone`. An undo is recorded as a turn too, with the state `undo`; redo takes it back."""
+    """Its state is `done` or `undone`. An undo is recorded as a turn too, with the state `undo`; redo takes it back.
+
+    What a turn does after a message has steered it is a record of its own, with the id `turn/message`.
+    """
 
     id: str
     session: str
