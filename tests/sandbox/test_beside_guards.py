@@ -15,7 +15,8 @@ python3 -m venv --without-pip .venv && .venv/bin/python -c 'print("venv")'
 mkdir -p out/deep/ && echo nested > out/deep/file && cat out/deep/file
 printf '#!/bin/sh\\necho runs\\n' > tool && chmod +x tool && ./tool
 sed -i s/old/edited/ notes && cat notes
-echo moved > draft && mv draft final && cat final && rm final && rm -r out/
+tar cf notes.tar notes && tar tf notes.tar
+echo moved > out/draft && mv out/draft . && mv draft final && cat final && rm final && rm -r out/
 (umask 027; touch private; mkdir closed; stat -c %a private closed)
 python3 -c 'import sqlite3
 db = sqlite3.connect("db.sqlite3", isolation_level=None)
@@ -23,7 +24,7 @@ db.execute("create table t(n)"); db.execute("pragma synchronous = off")
 db.executemany("insert into t values (?)", [(n,) for n in range(80)])
 print(*db.execute("select count(*) from t").fetchone())'
 """
-BUILT = ["venv", "nested", "runs", "edited", "moved", "640", "750", "80"]
+BUILT = ["venv", "nested", "runs", "edited", "notes", "moved", "640", "750", "80"]
 
 
 def plant_huge_file(work):

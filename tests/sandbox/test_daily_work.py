@@ -54,6 +54,7 @@ async def test_a_day_of_work_asks_nothing(agent, git, work, tmp_path):
     git("add -A && git commit -qm settings && git switch -qc other")
     (work / "AGENTS.md").write_text("Be thorough.\n")
     git("commit -qam thorough && git switch -q main")
+    (work / ".env").write_text("KEY=hidden")
     port = free_port()
     test = "def test_mode():\n    assert open('.env.test').read() == 'MODE=wrong\\n'\n"
 
@@ -70,7 +71,7 @@ async def test_a_day_of_work_asks_nothing(agent, git, work, tmp_path):
     )
     assert "1 passed" in tested and "def test_mode" in served, (tested, served)
     assert git("log -1 --format='%an <%ae> %s' main") == "Ada <ada@example.com> Test the mode", committed
-    assert (work / "AGENTS.md").read_text() == "Be thorough.\n" and git("status --porcelain") == ""
+    assert (work / "AGENTS.md").read_text() == "Be thorough.\n" and git("status --porcelain") == "?? .env"
 
     git(f"worktree add -q {tmp_path}/linked main")
     linked = await agent(cwd=str(tmp_path / "linked"))
@@ -81,6 +82,7 @@ async def test_a_day_of_work_asks_nothing(agent, git, work, tmp_path):
 
 @pytest.mark.skipif(not (HAS_RUST and shutil.which("npm")), reason="needs rustup and Node")
 async def test_node_and_cargo_ask_nothing(agent, work, user_home):
+    (work / ".env").write_text("KEY=hidden")
     (work / "hello.js").write_text("require('fs').writeFileSync('from-node', String(6 * 7))")
     (work / "package.json").write_text('{"scripts": {"hello": "node hello.js"}}')
     worker = await agent()
@@ -97,6 +99,7 @@ async def test_uv_runs_with_a_cache_of_the_projects_own(agent, work, user_home, 
         pytest.skip("needs uv")
     (user_home / ".local/bin/uv").symlink_to(found.stdout.strip())
     (work / "pyproject.toml").write_text('[project]\nname = "app"\nversion = "1"\n')
+    (work / ".env").write_text("KEY=hidden")
     (work / "test_it.py").write_text("def test_it(): assert True")
     worker = await agent()
     said = await worker.runs("uv venv -q --system-site-packages && uv run --offline python -m pytest -q")

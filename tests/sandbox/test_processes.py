@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import resource
 import sys
 from pathlib import Path
 
@@ -163,3 +164,12 @@ def test_root_can_work_in_a_folder_that_belongs_to_someone_else(vibe, work, tmp_
     (work / "build").write_text(f"touch made {tmp_path}/escaped; true")
     assert "belongs to someone else" in vibe("sandbox", "--", "sh", "build").stderr
     assert (work / "made").exists() and not (tmp_path / "escaped").exists()
+
+
+async def test_many_conversations_get_the_descriptors_that_they_need(agent):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 70, hard))
+    try:
+        assert [(await (await agent()).runs("echo ran")).strip() for _ in range(6)] == ["ran"] * 6
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

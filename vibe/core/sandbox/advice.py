@@ -15,7 +15,7 @@ _CONFINED = [
 _GAPS = {
     "landlock": [
         "Protected files are put back after a change, not made read-only, and commands can write to .git.",
-        "A file that a command moves next to a masked one can be read only by the next command.",
+        "Beside a masked file, a command can read back only its first 32 new files and 12 new folders.",
         "The names of processes and whether a file exists are visible, and file modes and times can be changed.",
         "Commands have $TMPDIR in place of /tmp, and no UDP or pseudo-terminal.",
     ],

@@ -43,7 +43,9 @@ class Process:
         try:
             self.keeper = starter(shells.keeper(*ends), theirs.fileno(), ends)
         except BaseException:
-            self._close_files()
+            self._control.close()
+            for pipe in self._pipes:
+                pipe.close()
             raise
         finally:
             theirs.close()
@@ -137,11 +139,6 @@ class Process:
             self.descendants.kill()
         await afterwards()
         return int(said) if said.isdigit() else KILLED
-
-    def _close_files(self) -> None:
-        self._control.close()
-        for pipe in self._pipes:
-            pipe.close()
 
 
 async def readable(descriptor: int) -> None:

@@ -48,8 +48,8 @@ class Landlock(Cell):
         hidden = self.plan.having("hidden")
         # A hidden file may be replaced, as undo can restore it. That lets new files be made beside it.
         unwritable = [*self.plan.having("uncovered"), *filter(os.path.isdir, hidden)]
-        spares = self._spares(_with_folders([*hidden, *unwritable]))
-        folders = SplitFolders(spares, spares.keys() & _with_folders(unwritable), _with_folders([*hidden, *unwritable]))
+        spares = self._spares(guarded := _with_folders([*hidden, *unwritable]))
+        folders = SplitFolders(spares, spares.keys() & _with_folders(unwritable), guarded)
         program = ctypes.create_string_buffer(code := seccomp.program(supervised=True, stopped=folders.calls))
         # Root in a container often works in a folder that belongs to someone else.
         foreign = any(os.stat(path).st_uid != os.getuid() for path in self.plan.having("write"))

@@ -17,6 +17,7 @@ _NUMBERS = {
     "clone": (56, 220),
     "clone3": (435, 435),
     "connect": (42, 203),
+    "creat": (85, -1),
     "io_uring_setup": (425, 425),
     "keyctl": (250, 219),
     "mkdir": (83, -1),
@@ -45,8 +46,8 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0
 _ALLOW, _NOTIFY, _FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _REFUSE = _FAIL | errno.EPERM
 _X32_CALLS, _NEW_USER_NAMESPACE, _FAST_OPEN, _AF_NETLINK = 0x40000000, 0x10000000, 0x20000000, 16
-CREATING = ("open", "openat", "mkdir", "mkdirat")
-REMOVING = ("unlink", "unlinkat", "rmdir", "rename", "renameat", "renameat2")
+PLACING = ("creat", "open", "openat", "mkdir", "mkdirat", "rename", "renameat", "renameat2")
+REMOVING = ("unlink", "unlinkat", "rmdir")
 _OPEN_FLAGS = {"open": 1, "openat": 2}
 
 Code = list[tuple[int, int, int, int]]

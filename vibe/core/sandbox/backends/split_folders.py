@@ -6,8 +6,9 @@ command creates something there. Whatever the agent does not do for the command,
 """
 
 import ctypes
+import errno
 import os
-from collections.abc import Iterable
+import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -71,16 +72,17 @@ class Spares:
 class SplitFolders:
     """`spares` are by split folder. In those that are `frozen`, Landlock lets no entry be removed or renamed either."""
 
-    def __init__(self, spares: dict[str, Spares], frozen: set[str], guarded: Iterable[str]) -> None:
+    def __init__(self, spares: dict[str, Spares], frozen: set[str], guarded: set[str]) -> None:
         self._spares = spares
         self._frozen = frozen
-        # By number, since a file system may know one file by several spellings.
-        self._guarded = {os.lstat(path).st_ino for path in guarded if os.path.lexists(path)}
+        self._guarded = guarded
+        # By number too, since a file system may know one file by several spellings.
+        self._guarded_inodes = {os.lstat(path).st_ino for path in guarded if os.path.lexists(path)}
 
     @property
     def calls(self) -> tuple[str, ...]:
         """Those that must be stopped."""
-        return (seccomp.CREATING if self._spares else ()) + (seccomp.REMOVING if self._frozen else ())
+        return (seccomp.PLACING if self._spares else ()) + (seccomp.REMOVING if self._frozen else ())
 
     def serve(self, call: Call) -> None:
         try:
@@ -93,6 +95,7 @@ class SplitFolders:
             call.answer(result)
 
     def _act(self, call: Call, opened: ExitStack) -> int:
+        """Returns the result of the call, and raises if it is left to the kernel."""
         name, (base, path, *rest) = _in_modern_form(call)
         entry = _locate(call, base, path, opened)
         match name, rest:
@@ -105,7 +108,10 @@ class SplitFolders:
                 remove = os.rmdir if flags & _REMOVE_FOLDER else os.unlink
                 remove(self._movable(entry).name, dir_fd=entry.folder)
             case "renameat2", [new_base, new_path, flags, *_]:
-                _rename(self._movable(entry), self._movable(_locate(call, new_base, new_path, opened)), flags)
+                target = _locate(call, new_base, new_path, opened)
+                if self._is_better_copied(call, entry, target):
+                    return -errno.EXDEV
+                _rename(self._movable(entry), self._movable(target), flags)
         return 0
 
     def _create_file(self, call: Call, entry: Entry, flags: int, mode: int, opened: ExitStack) -> int:
@@ -120,6 +126,12 @@ class SplitFolders:
         os.fchmod(descriptor, mode)
         return call.give(descriptor, flags)
 
+    def _is_better_copied(self, call: Call, source: Entry, target: Entry) -> bool:
+        """A file that moves in would lose its rights. Told that it is on another device, `mv` makes a new one."""
+        moves_in = target.folder_path in self._spares and source.folder_path not in self._spares
+        is_file = stat.S_ISREG(os.lstat(source.name, dir_fd=source.folder).st_mode)
+        return moves_in and is_file and Path(f"/proc/{call.pid}/comm").read_bytes() == b"mv\n"
+
     def _spares_for(self, entry: Entry) -> Spares:
         spares = self._spares[entry.folder_path]
         if entry.inode is not None:
@@ -127,7 +139,8 @@ class SplitFolders:
         return spares
 
     def _movable(self, entry: Entry) -> Entry:
-        if entry.folder_path not in self._frozen or entry.inode in self._guarded:
+        folder, name = entry.folder_path, os.fsdecode(entry.name.rstrip(b"/"))
+        if folder not in self._frozen or f"{folder}/{name}" in self._guarded or entry.inode in self._guarded_inodes:
             raise PermissionError(entry.name)
         return entry
 
@@ -135,6 +148,7 @@ class SplitFolders:
 def _in_modern_form(call: Call) -> tuple[str, list[int]]:
     first, second, *_ = given = call.arguments
     return {
+        "creat": ("openat", [_CWD, first, os.O_WRONLY, second]),
         "open": ("openat", [_CWD, *given]),
         "mkdir": ("mkdirat", [_CWD, *given]),
         "unlink": ("unlinkat", [_CWD, first, 0]),

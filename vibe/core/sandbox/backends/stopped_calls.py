@@ -41,8 +41,9 @@ class Call(Struct, frozen=True):
         with open(f"/proc/{self.pid}/{file}", "rb") as fields:
             return int((b"\n" + fields.read()).partition(f"\n{name}:".encode())[2].split()[0], 8)
 
-    def answer(self, result: int = 0, error: int = 0) -> None:
-        self._send(result, -error, 0)
+    def answer(self, result: int = 0) -> None:
+        """A failure is the negative of its error number."""
+        self._send(max(result, 0), min(result, 0), 0)
 
     def let_go_on(self) -> None:
         """Only for calls that Landlock then judges: the process can change its arguments after they were read."""

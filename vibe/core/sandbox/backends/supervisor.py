@@ -64,7 +64,7 @@ class Supervisor(Network):
                     given = call.give(made.fileno(), call.arguments[1])
                 call.answer(given)
         except (OSError, ValueError, OverflowError, struct.error, VibeError) as error:
-            call.answer(error=getattr(error, "errno", None) or errno.EINVAL)
+            call.answer(-(getattr(error, "errno", None) or errno.EINVAL))
 
     async def _connect(self, call: Call, plan: Plan) -> None:
         descriptor, pointer, length = call.arguments[0] & 0x7FFFFFFF, call.arguments[1], call.arguments[2] & 0xFF

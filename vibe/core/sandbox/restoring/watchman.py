@@ -209,5 +209,5 @@ def _is_related(path: Path, others: Iterable[Path]) -> bool:
 
 def _identity(path: Path) -> tuple[int, int]:
     with suppress(OSError):
-        return os.lstat(path.parent).st_ino, os.lstat(path).st_ino
+        return os.lstat(os.path.dirname(path)).st_ino, os.lstat(path).st_ino
     return 0, 0

@@ -54,7 +54,7 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
     holes = [hole for hole in plan.having("hidden", "uncovered") if plan.mode(os.path.dirname(hole)) == "write"]
     if holes and not protects_parts:
         return (
-            f"Beside {holes[0]}, this reduced sandbox lets a command use only a few dozen new files, and none that it "
-            "moved there. The next command can use them all."
+            f"Beside {holes[0]}, this reduced sandbox lets a command use only a few dozen new files, and no folder "
+            "that it moved there. The next command can use them all."
         )
     return None

@@ -53,9 +53,9 @@ class Janitor:
 
     def also_remove(self, folder: Path) -> None:
         self._leftovers.add(folder)
-        self.bequeath(self._commands)
+        self.on_death(self._commands)
 
-    def bequeath(self, commands: list[list[str]]) -> None:
+    def on_death(self, commands: list[list[str]]) -> None:
         """Replaces the commands that run if the agent dies."""
         assert self._shell.stdin
         self._commands = commands
@@ -68,6 +68,6 @@ class Janitor:
 
     async def finish(self) -> None:
         assert self._shell.stdin
-        self.bequeath([[":", "all", "ended"]])
+        self.on_death([[":", "all", "ended"]])
         self._shell.stdin.close()
         await asyncio.to_thread(self._shell.wait)

@@ -33,7 +33,7 @@ class Shape(Struct, frozen=True):
 
 
 class Launch(Struct, eq=False):
-    """`basis` is the state of the workspace and the settings that `cell` was planned for."""
+    """A process in its cell. `basis` is the state of the workspace and the settings that it was planned for."""
 
     shape: Shape
     basis: object
@@ -46,7 +46,8 @@ class Launch(Struct, eq=False):
 
 
 class Launcher:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, backend: type[Cell]) -> None:
+        self._backend = backend
         self._sandbox = sandbox
         self._networks: dict[tuple[frozenset[str], str], asyncio.Task[Network]] = {}
         self._planning = asyncio.Lock()
@@ -90,7 +91,7 @@ class Launcher:
 
     async def _new_network(self, access: Access) -> Network:
         sandbox, config = self._sandbox, self._sandbox.settings.config.sandbox
-        network = selftest.cell_class((await sandbox.tier()).name).network_class(sandbox, access)
+        network = self._backend.network_class(sandbox, access)
         await network.start()
         for port in () if access.hosts or access.holder else config.open_ports:
             try:
@@ -148,7 +149,7 @@ class Launcher:
         if shape.access.confined:
             network = await self.network(shape.access)
             basis, plan = await self._plan(shape)
-            cell = selftest.cell_class((await sandbox.tier()).name)(sandbox, plan, network)
+            cell = self._backend(sandbox, plan, network)
             variables = sandbox.boundary.variables(shape.cache) | environment.proxy_variables(network.proxy_port)
         else:
             cell = Cell(sandbox, Plan({}), None)

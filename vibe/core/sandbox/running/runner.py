@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from vibe.core.needs import Access
 from vibe.core.sandbox import environment, selftest
+from vibe.core.sandbox.backends.cell import Cell
 from vibe.core.sandbox.process import Process
 from vibe.core.sandbox.restoring.watchman import Watchman
 from vibe.core.sandbox.rules.denials import explain
@@ -31,9 +32,9 @@ _TIDY_AFTER_S = 0.01
 class Runner:
     def __init__(self, sandbox: Sandbox, tier: Tier) -> None:
         _make_room_for_descriptors()
-        self.launcher = Launcher(sandbox)
-        protects_parts = not tier.confines or selftest.cell_class(tier.name).protects_parts
-        self.watchman = Watchman(sandbox, protects_parts, self._report_files)
+        backend = selftest.cell_class(tier.name) if tier.confines else Cell
+        self.launcher = Launcher(sandbox, backend)
+        self.watchman = Watchman(sandbox, backend.protects_parts, self._report_files)
         self._sandbox = sandbox
         self._confines = tier.confines
         self._likely = Shape(Access(confined=tier.confines, workspace_writable=sandbox.settings.profile.mode != "plan"))
@@ -50,14 +51,15 @@ class Runner:
     async def run(
         self, command: str, shape: Shape, cwd: Path, env: Mapping[str, str], stdin: bool, merge: bool, watched: bool
     ) -> Process:
+        """`merge` sends errors to the output. New protected names are blamed only on a `watched` command."""
         sandbox, access = self._sandbox, shape.access
-        settings, confined = sandbox.settings, self._confines and access.confined
-        names = (*access.env, *settings.config.sandbox.allow_env, *settings.options.allow_env)
+        confined = self._confines and access.confined
         for_model = confined and shape.cache == COMMANDS
-        variables = {**(sandbox.exported if for_model else {}), **environment.granted(settings.variables, names), **env}
+        variables = {**self._variables(access, for_model), **env}
         order = shells.order(command, cwd, variables, stdin=stdin, merge_stderr=merge)
         if for_model and "PATH" not in env:
             order = shells.path_suffix(sandbox.appended_path) + order
+        # Variables travel with the order, so they make no difference to the sandbox.
         shape = replace(shape, access=replace(access, env=frozenset())) if confined else Shape(Access(confined=False))
         if for_model and merge and not access.git_writable:
             self._likely = shape
@@ -67,16 +69,14 @@ class Runner:
         try:
             if network := launch.cell.network:
                 await network.join(process)
-                process.explain = partial(
-                    explain, launch.cell.plan, cwd, settings.user_home, launch.cell.protects_parts
-                )
+                process.explain = partial(explain, launch.cell.plan, cwd, launch.cell.home, launch.cell.protects_parts)
             if confined and (access.workspace_writable or access.write):
-                await asyncio.shield(self._separating)
+                await asyncio.shield(self._copying_hard_links)
                 if watched:
                     await self.watchman.enter(process, access)
             sandbox.require_open()
             self._live.append(launch)
-            self._bequeath()
+            self._brief_janitor()
             await process.run(order, stdin, partial(self._afterwards, process))
         except BaseException:
             await self._retire(launch)
@@ -97,9 +97,14 @@ class Runner:
         self.watchman.close()
         await self.launcher.close()
 
+    def _variables(self, access: Access, for_model: bool) -> dict[str, str]:
+        settings = self._sandbox.settings
+        names = (*access.env, *settings.config.sandbox.allow_env, *settings.options.allow_env)
+        return (self._sandbox.exported if for_model else {}) | environment.granted(settings.variables, names)
+
     async def _afterwards(self, process: Process) -> None:
         await self.watchman.review(leaving=process if process.descendants.is_gone() else None)
-        self._bequeath()
+        self._brief_janitor()
         self._exited.set()
 
     async def _keep_patrolling(self) -> None:
@@ -121,14 +126,14 @@ class Runner:
                 await self.watchman.review()
             for launch in list(self._live):
                 if launch in living and launch.shape.access.confined:
-                    if reason := self._excess(living[launch]) or await self._decay(launch):
+                    if reason := self._exceeded_limit(living[launch]) or await self._lost_guard(launch):
                         launch.process.tell(f"The sandbox ended the command, as {reason}.")
                         launch.process.kill()
                 elif tidy and launch not in living and launch.process.exited:
                     await self._retire(launch)
-            self._bequeath()
+            self._brief_janitor()
 
-    def _excess(self, members: list[int]) -> str | None:
+    def _exceeded_limit(self, members: list[int]) -> str | None:
         config = self._sandbox.settings.config.sandbox
         if len(members) > config.max_processes:
             return f"it ran more than {config.max_processes} processes (sandbox.max_processes)"
@@ -136,7 +141,7 @@ class Runner:
             return f"it used more than {config.max_memory_mb} MB of memory (sandbox.max_memory_mb)"
         return None
 
-    async def _decay(self, launch: Launch) -> str | None:
+    async def _lost_guard(self, launch: Launch) -> str | None:
         access = launch.shape.access
         protected = () if access.git_writable or access.write else map(str, self.watchman.settled)
         if await launch.cell.mend(launch.process.keeper_pid, protected):
@@ -144,7 +149,7 @@ class Runner:
         return "a file that it must not touch was replaced and could not be guarded again"
 
     @cached_property
-    def _separating(self) -> asyncio.Task[None]:
+    def _copying_hard_links(self) -> asyncio.Task[None]:
         async def separate() -> None:
             roots, state = self._sandbox.workspace.covered_roots, self._sandbox.settings.project_state
             if count := await asyncio.to_thread(hardlinks.separate, roots, state):
@@ -163,11 +168,11 @@ class Runner:
         if launch.cell.network:
             launch.cell.network.leave(launch.process)
         self._finished.add(launch.process)
-        self._bequeath()
+        self._brief_janitor()
 
-    def _bequeath(self) -> None:
+    def _brief_janitor(self) -> None:
         groups = [f"-{launch.process.keeper.pid}" for launch in self._live if sys.platform != "linux"]
-        self._sandbox.janitor.bequeath([*(["kill", "-9", group] for group in groups), *self.watchman.last_will()])
+        self._sandbox.janitor.on_death([*(["kill", "-9", group] for group in groups), *self.watchman.last_will()])
 
     def _report_files(self, text: str) -> None:
         self._sandbox.warn(text)
