@@ -144,15 +144,18 @@ async def test_a_small_window_shows_the_command_and_lets_every_answer_be_reached
         await app.sees("$ touch made", "› 6. No, and say", "ask · ")
 
 
-async def test_the_last_of_twenty_options_can_be_seen(ui, model):
+async def test_each_of_twenty_options_can_be_seen_and_chosen_by_number(ui, model):
     options = [{"label": f"Colour {number}"} for number in range(1, 21)]
     model.play(call("ask_user_question", questions=[{"question": "Which one?", "options": options}]))
     async with ui() as app:
         await app.send("go")
-        await app.sees("Which one?", "contained · ")
+        await app.sees("1. Colour 1", "contained · ")
         await asyncio.sleep(READING_TIME)
         await app.press("up", "up")
         await app.sees("› 20. Colour 20")
+        await app.press("1", "2", "enter")
+        await app.sees("Done.")
+    assert "Answer: Colour 12" in model.requests[1].results[0]
 
 
 async def test_escape_refuses_a_question_that_comes_between_turns(ui, model):

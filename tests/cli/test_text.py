@@ -39,10 +39,10 @@ def test_wrapped_rows_hold_the_whole_line_and_fit_the_width(words, width, verbat
 @quick
 @given(st.lists(st.sampled_from(MARKDOWN), max_size=40), st.integers(1, 7))
 def test_markdown_in_pieces_looks_the_same_as_whole(parts, step):
-    text, streamed = "".join(parts), Markdown(Span(""))
+    text, streamed = "".join(parts), Markdown()
     for end in range(0, len(text), step):
         looks(streamed.blocks(text[:end]))
-    assert looks(streamed.blocks(text)) == looks(Markdown(Span("")).blocks(text))
+    assert looks(streamed.blocks(text)) == looks(Markdown().blocks(text))
 
 
 @quick

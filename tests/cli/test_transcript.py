@@ -158,6 +158,7 @@ async def test_a_stopped_reply_stays_and_a_retried_one_is_not_doubled(ui, model)
     async with ui() as app:
         await app.ask("go")
         assert app.screen.count("Said once.") == 1
+        assert sum("Said once." in line.text for line in app.app.transcript.unprinted()) == 1
         await app.send("more")
         await app.sees("Worth reading")
         await app.press("escape")
@@ -230,3 +231,20 @@ async def test_a_model_without_prices_is_not_called_free(ui):
     async with ui() as app:
         await app.ask("go")
         await app.sees("0% cached · unpriced")
+
+
+async def test_a_turn_that_fails_during_another_wait_is_still_reported(ui, model):
+    model.play(HttpError(403, "Not for you"))
+    async with ui() as app:
+        with app.app.chat.waiting_for("Transcribing"):
+            await app.ask("go", "Not for you")
+
+
+async def test_calls_that_run_together_are_counted(ui, model):
+    hold = threading.Event()
+    model.play([call("task", task="One"), call("task", task="Two")], *[Answer("Back.", hold=hold)] * 2)
+    async with ui() as app:
+        await app.send("go")
+        await app.sees("Running 2 calls")
+        hold.set()
+        await app.sees("Done.")

@@ -20,7 +20,6 @@ from vibe.cli.text.lines import Line
 from vibe.cli.transcript.items import notice_lines
 from vibe.cli.transcript.transcript import Transcript
 from vibe.cli.transcript.viewer import Viewer
-from vibe.protocol.entries import Effect
 from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import Turn
 
@@ -30,22 +29,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 FRAME = 1 / 40
+LAYOUT = """
+Transcript, Activity { margin: 0 1; }
+Completer, StatusLine { margin: 0 2; }
+Composer, Composer:focus { border: round $rule; padding: 0 1; max-height: 40%; }
+Composer.shell, Composer.shell:focus { border: round $warning; }
+.asking Composer, .asking Composer:focus { max-height: 3; }
+.asking Composer.empty, .in-dialog Composer, .in-dialog Completer, .in-dialog Question { display: none; }
+"""
 
 
 class VibeApp(Surface, inherit_bindings=False):
     TITLE = "SafeVibe"
     AUTO_FOCUS = "Composer"
-    CSS = (
-        Surface.CSS
-        + """
-    Transcript, Activity { margin: 0 1; }
-    Completer, StatusLine { margin: 0 2; }
-    Composer, Composer:focus { border: round $rule; padding: 0 1; max-height: 40%; }
-    Composer.shell, Composer.shell:focus { border: round $warning; }
-    .asking Composer, .asking Composer:focus { max-height: 3; }
-    .asking Composer.empty, .in-dialog Composer, .in-dialog Completer, .in-dialog Question { display: none; }
-    """
-    )
+    CSS = Surface.CSS + LAYOUT
 
     def __init__(self, chat: Chat, prompt: str = "", *, pick: bool = False) -> None:
         self._configured_theme = chat.runtime.config["theme"]
@@ -91,11 +88,7 @@ class VibeApp(Surface, inherit_bindings=False):
         chat.changed.clear()
         replaced, entries = chat.take_changes()
         self.transcript.follow(replaced, entries)
-        if replaced:
-            self.activity.todos = []
-        for entry in entries:
-            if isinstance(entry, Effect):
-                self.activity.note(entry)
+        self.activity.note(replaced, entries)
         if ended := chat.ended:
             chat.ended = None
             self._report(ended)

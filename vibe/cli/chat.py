@@ -18,6 +18,7 @@ from vibe.protocol.objects import AgentConfig, Runtime, SessionInfo, SessionLog,
 from vibe.protocol.patch import Operation, patched
 
 PAGE = 500
+SUMMARISING = "Summarising the conversation"
 
 
 class Chat:
@@ -87,6 +88,10 @@ class Chat:
         self._replace(opened.state)
         await self.read_runtime()
 
+    async def use_profile(self, name: str) -> None:
+        self.runtime = (await self.client.call(session.SET_AGENT, session.AgentParams(self.id, name))).runtime
+        self.changed.set()
+
     async def read_runtime(self) -> None:
         self.runtime = (await self.client.call(READ_RUNTIME, self.params)).runtime
         for issue in self.runtime.issues:
@@ -155,8 +160,8 @@ class Chat:
             case events.TurnStarted():
                 self.turn, self.waiting = event.turn, None
             case events.TurnCompleted():
-                # An errand reports its own failure.
-                self.turn, self.ended = None, None if self.errand else event.turn
+                # A summary runs as a turn, but its command reports how it ended.
+                self.turn, self.ended = None, None if self.errand == SUMMARISING else event.turn
             case events.ChildUpdated(child_session=child):
                 self.children[child.id] = child
             case events.QueueUpdated():

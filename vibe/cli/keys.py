@@ -30,11 +30,7 @@ class Keys:
         self.table: list[tuple[str, str, Action]] = [
             ("enter", "Send or queue. When empty, send the queue now", self._enter),
             ("ctrl+enter", "Send into the running turn", self._steer),
-            (
-                "ctrl+j shift+enter alt+enter",
-                "New line. So are shift+enter, and \\ then enter",
-                lambda: app.composer.type("\n"),
-            ),
+            ("ctrl+j shift+enter alt+enter", "New line, as is \\ then enter", lambda: app.composer.type("\n")),
             ("escape", "Stop the agent. Twice: clear the draft, or rewind", self._escape),
             ("ctrl+c", "Clear the draft, unqueue or stop. Twice: quit", self._cancel),
             ("ctrl+d", "Twice: quit", self._end_of_input),
@@ -166,8 +162,7 @@ class Keys:
         chat = self._app.chat
         names = [agent.name for agent in chat.runtime.agents if agent.mode != "auto-approve"]
         current = chat.runtime.active_agent.name
-        name = names[(names.index(current) + 1) % len(names) if current in names else 0]
-        chat.runtime = (await chat.client.call(session.SET_AGENT, session.AgentParams(chat.id, name))).runtime
+        await chat.use_profile(names[(names.index(current) + 1) % len(names) if current in names else 0])
         self._app.status.unflash()
 
     def _toggle_todos(self) -> None:

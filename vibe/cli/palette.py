@@ -1,5 +1,6 @@
 """Colours. Text names roles, and the palette says what each looks like in the current theme."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -40,14 +41,14 @@ THEMES = {theme.name: theme for theme in (AUTO, DARK, LIGHT)} | {
     name: theme for name, theme in BUILTIN_THEMES.items() if not theme.ansi
 }
 
-Marks = list[tuple[int, int, str]]
+Mark = tuple[int, int, str]
 
 
 def _roles(theme: Theme) -> dict[str, str]:
     if theme.ansi:
         accent, code, keyword, good, warn, bad = "blue", "cyan", "magenta", "green", "yellow", "red"
         roles = {"base": "default on default", "muted": "dim", "rule": "dim", "selected": "reverse"}
-        roles |= {"added": good, "removed": bad, "prompt": "bold", "chosen": f"bold {accent}"}
+        roles |= {"added": good, "removed": bad, "prompt": "bold"}
     else:
         colours = theme.to_color_system().generate()
         names = ("primary", "secondary", "accent", "success", "warning", "error", "foreground", "background")
@@ -58,11 +59,7 @@ def _roles(theme: Theme) -> dict[str, str]:
 
         roles = {"base": f"{ink} on {paper}", "muted": tint(ink, 0.62 if theme.dark else 0.7), "rule": tint(ink, 0.28)}
         roles |= {"added": f"on {tint(good, 0.15)}", "removed": f"on {tint(bad, 0.15)}"}
-        roles |= {
-            "prompt": f"on {tint(ink, 0.07)}",
-            "chosen": f"bold {accent}",
-            "selected": f"{ink} on {tint(accent, 0.35)}",
-        }
+        roles |= {"prompt": f"on {tint(ink, 0.07)}", "selected": f"{ink} on {tint(accent, 0.35)}"}
     roles |= {"accent": accent, "heading": f"bold {accent}", "link": f"underline {accent}", "name": accent}
     roles |= {"code": code, "keyword": keyword, "string": good, "number": warn, "comment": f"italic {roles['muted']}"}
     return roles | {"good": good, "warn": warn, "bad": bad, "found": f"reverse {warn}"}
@@ -82,18 +79,15 @@ class Palette:
             self._styles[role] = Style.combine(Style.parse(self._roles.get(name, name)) for name in names)
         return self._styles[role]
 
-    def row(self, line: Line, start: int, end: int, width: int, marks: Marks | None = None) -> Strip:
+    def row(self, line: Line, start: int, end: int, width: int, marks: Sequence[Mark] = ()) -> Strip:
         """Paints `line.text[start:end]`. Each mark adds a role to a range of the text."""
         spans = list(line.margin(start))
-        cut = line.clipped and line.offset_at(0, line.room(0, width)) < end
-        if cut:
-            end = line.offset_at(0, line.room(0, width) - 1)
-        edges = sorted({start, end, *(edge for mark in marks or () for edge in mark[:2] if start < edge < end)})
+        shown = line.cut(line.room(0, width)) if line.clipped else line
+        end = min(end, len(shown.text))
+        edges = sorted({start, end, *(edge for mark in marks for edge in mark[:2] if start < edge < end)})
         for left, right in pairwise(edges):
-            extra = " ".join(role for first, last, role in marks or () if first <= left < last)
-            spans += (Span(text, f"{role} {extra}") for text, role in line.slice(left, right))
-        if cut:
-            spans.append(Span("…", "muted"))
+            extra = " ".join(role for first, last, role in marks if first <= left < last)
+            spans += (Span(text, f"{role} {extra}") for text, role in shown.slice(left, right))
         spans.append(Span(" " * (width - sum(cells(span.text) for span in spans))))
         return Strip(
             Segment(text.replace("\t", TAB), self.style(f"{line.fill} {role}")) for text, role in spans if text

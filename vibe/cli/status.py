@@ -9,7 +9,7 @@ from vibe.cli.transcript.effects import todo_line, todos_of
 from vibe.cli.widgets import Panel
 from vibe.protocol.content import text_of
 from vibe.protocol.effects import Todo
-from vibe.protocol.entries import Effect, Message, Reasoning
+from vibe.protocol.entries import Effect, Entry, Message, Reasoning
 from vibe.protocol.events import Retrying
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -27,7 +27,7 @@ class Activity(Panel):
     def __init__(self, chat: Chat) -> None:
         super().__init__()
         self.show_todos = True
-        self.todos: list[Todo] = []
+        self._todos: list[Todo] = []
         self._chat = chat
         self._subject, self._since = "", 0.0
 
@@ -41,9 +41,11 @@ class Activity(Panel):
         lines = [progress] if subject else []
         self.show([Line(), *(lines if brief else [*self._todo_lines(), *lines, *self._queue_lines()])])
 
-    def note(self, effect: Effect) -> None:
-        if (todos := todos_of(effect)) is not None:
-            self.todos = todos
+    def note(self, replaced: bool, entries: list[Entry]) -> None:
+        self._todos = [] if replaced else self._todos
+        for entry in entries:
+            if isinstance(entry, Effect) and (todos := todos_of(entry)) is not None:
+                self._todos = todos
 
     def _doing(self) -> str:
         chat = self._chat
@@ -51,9 +53,10 @@ class Activity(Panel):
             return chat.errand or ""
         if isinstance(chat.waiting, Retrying) and (left := chat.waiting.retry_at / 1000 - time.time()) > 0:
             return f"Retrying in {duration(left + 0.99)}, attempt {chat.waiting.attempt}: {chat.waiting.detail}"
+        calls = (entry for entry in chat.unfinished.values() if isinstance(entry, Effect))
+        if running := [call.detail.display for call in calls if call.state.status == "running"]:
+            return f"Running {len(running)} calls" if running[1:] else f"{running[0].verb} {running[0].message}"
         for entry in reversed(chat.unfinished.values()):
-            if isinstance(entry, Effect) and entry.state.status == "running":
-                return f"{entry.detail.display.verb} {entry.detail.display.message}"
             if isinstance(entry, Message | Reasoning):
                 return "Writing" if isinstance(entry, Message) else "Thinking"
         return f"Waiting for {getattr(chat.waiting, 'subject', 'the model')}"
@@ -67,14 +70,12 @@ class Activity(Panel):
         return Line(*head.spans, Span(tail, "muted"), clipped=True).behind(mark)
 
     def _todo_lines(self) -> list[Line]:
-        left = [index for index, todo in enumerate(self.todos) if todo.status in ("pending", "in_progress")]
+        left = [index for index, todo in enumerate(self._todos) if todo.status in ("pending", "in_progress")]
         if not left or not self.show_todos:
             return []
-        first = max(min(left[0] - 1, len(self.todos) - TODO_ROWS), 0)
-        lines = [todo_line(todo).behind(Span("  ")) for todo in self.todos[first : first + TODO_ROWS]]
-        for line in lines:
-            line.clipped = True
-        return [Line(Span(f"Todo {len(self.todos) - len(left)}/{len(self.todos)} · ctrl+t hides", "muted")), *lines]
+        first = max(min(left[0] - 1, len(self._todos) - TODO_ROWS), 0)
+        lines = [todo_line(todo, clipped=True) for todo in self._todos[first : first + TODO_ROWS]]
+        return [Line(Span(f"Todo {len(self._todos) - len(left)}/{len(self._todos)} · ctrl+t hides", "muted")), *lines]
 
     def _queue_lines(self) -> list[Line]:
         items = self._chat.queue.items

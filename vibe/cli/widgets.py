@@ -31,8 +31,8 @@ class Panel(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, lines: Sequence[Line] = (), *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, lines: Sequence[Line] = ()) -> None:
+        super().__init__()
         self._document = Document([Item(lines)])
         self._rows: dict[int, list[Row]] = {}
         self._look: object = []

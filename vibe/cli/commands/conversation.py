@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from vibe.cli.app import VibeApp
+from vibe.cli.chat import SUMMARISING
 from vibe.cli.commands.loops import end_loops
 from vibe.cli.commands.table import run_line
 from vibe.cli.screens.menu import Choice, Menu, confirm
@@ -90,7 +91,7 @@ async def _pick_saved(app: VibeApp) -> str:
 
 async def compact(app: VibeApp, focus: str) -> None:
     app.chat.require_idle()
-    with app.chat.waiting_for("Summarising the conversation"):
+    with app.chat.waiting_for(SUMMARISING):
         await app.chat.client.call(session.COMPACT, session.CompactParams(app.chat.id, focus or None))
     await app.chat.read_runtime()
 
@@ -105,9 +106,8 @@ async def rewind(app: VibeApp, _: str) -> None:
     if (chosen := await app.ask(Menu("Go back to before", options))) is None:
         return
     message = typed[chosen]
-    how = await app.ask(
-        Choice("What should go back?", [way[0] for way in REWINDS], plain(options[chosen].label, "muted"))
-    )
+    ways = [option for option, _, _ in REWINDS]
+    how = await app.ask(Choice("What should go back?", ways, plain(options[chosen].label, "muted")))
     if how is None:
         return
     conversation, files = REWINDS[how[0]][1:]

@@ -11,17 +11,13 @@ from vibe.protocol.methods import permissions, plugin, sandbox
 
 
 async def manage_permissions(app: VibeApp, _: str) -> None:
-    chat = app.chat
-    while grants := (await chat.client.call(permissions.LIST_PERMISSIONS, permissions.ListParams(chat.id))).grants:
-        options = [
-            Option(grant.label, dotted(grant.scope, short_path(grant.project or ""), grant.holder)) for grant in grants
-        ]
+    call, session_id = app.chat.client.call, app.chat.id
+    while grants := (await call(permissions.LIST_PERMISSIONS, permissions.ListParams(session_id))).grants:
+        options = [Option(it.label, dotted(it.scope, short_path(it.project or ""), it.holder)) for it in grants]
         if (chosen := await app.ask(Menu("Kept answers: choose one to revoke", options))) is None:
             return
         if await confirm(app, f"Revoke {grants[chosen].label}?", "Yes, ask me again next time"):
-            await chat.client.call(
-                permissions.REVOKE_PERMISSIONS, permissions.RevokeParams(chat.id, [grants[chosen].id])
-            )
+            await call(permissions.REVOKE_PERMISSIONS, permissions.RevokeParams(session_id, [grants[chosen].id]))
             app.say(f"Revoked {grants[chosen].label}")
     app.say("No answer is kept.")
 
@@ -49,8 +45,8 @@ def _plugin_lines(info: plugin.PluginInfo) -> list[Line]:
 
 
 async def manage_plugins(app: VibeApp, _: str) -> None:
-    chat = app.chat
-    while plugins := (await chat.client.call(plugin.LIST_PLUGINS, plugin.Where(session_id=chat.id))).plugins:
+    call, session_id = app.chat.client.call, app.chat.id
+    while plugins := (await call(plugin.LIST_PLUGINS, plugin.Where(session_id=session_id))).plugins:
         options = [Option(f"{info.name} {info.version}", dotted(info.status, info.description)) for info in plugins]
         if (chosen := await app.ask(Menu("Plugins", options))) is None:
             return
@@ -59,9 +55,7 @@ async def manage_plugins(app: VibeApp, _: str) -> None:
         if info.status != "changed":
             await app.ask(Pager(options[chosen].label, lines))
         elif await confirm(app, f"{info.name} has changed. Load it as it is now?", "Yes, load it", lines):
-            await chat.client.call(
-                plugin.APPROVE_PLUGIN, plugin.ApproveParams(info.name, info.digest, session_id=chat.id)
-            )
+            await call(plugin.APPROVE_PLUGIN, plugin.ApproveParams(info.name, info.digest, session_id=session_id))
             await reload_plugins(app, "")
     app.say("No plugin is installed. Add one with: vibe plugin install SOURCE")
 

@@ -21,10 +21,12 @@ async def manage_mcp(app: VibeApp, how: str) -> None:
         case [] | ["status"]:
             await _browse(app)
         case ["retry"]:
-            await chat.client.call(mcp.LIST_MCP, mcp.ListParams(connect=True, session_id=chat.id))
+            with chat.waiting_for("Connecting to the MCP servers"):
+                await chat.client.call(mcp.LIST_MCP, mcp.ListParams(connect=True, session_id=chat.id))
             await _browse(app)
         case ["add", url]:
-            server = await chat.client.call(mcp.ADD_MCP, mcp.AddParams({"url": url}, session_id=chat.id))
+            with chat.waiting_for("Connecting to the MCP server"):
+                server = await chat.client.call(mcp.ADD_MCP, mcp.AddParams({"url": url}, session_id=chat.id))
             app.say(f"Added {server.name}: {_state(server)}")
             if server.status == "needs_login":
                 await _login(app, server.name)

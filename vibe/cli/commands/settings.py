@@ -65,8 +65,7 @@ async def choose_profile(app: VibeApp, typed: str) -> None:
     options = [Option(agent.name, agent.description) for agent in chat.runtime.agents]
     name = await pick(app, "Profile", options, chat.runtime.active_agent.name, typed)
     if name and (modes[name] != "auto-approve" or await confirm(app, "Let the agent act without asking?", "Yes")):
-        await chat.client.call(session.SET_AGENT, session.AgentParams(chat.id, name))
-        await chat.read_runtime()
+        await chat.use_profile(name)
 
 
 async def choose_theme(app: VibeApp, typed: str) -> None:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from vibe.cli.chat import Chat
 from vibe.cli.commands.table import COMMANDS, find_command
-from vibe.cli.text.fuzzy import ranked
-from vibe.cli.text.options import Option, option_lines
+from vibe.cli.text.options import Option, option_lines, ranked
 from vibe.cli.widgets import Panel
 from vibe.protocol.errors import VibeError
 from vibe.protocol.terminal import visible
@@ -45,9 +44,10 @@ class Completer(Panel):
             self.run_worker(self._search_files())
 
     def _commands(self, query: str) -> list[Option]:
-        names = [(name, command.summary) for command in COMMANDS for name in command.names[: None if query else 1]]
-        names += ((skill.name, skill.description) for skill in self._chat.runtime.skills)
-        return [Option(f"/{names[index][0]}", names[index][1]) for index in ranked(query, [name for name, _ in names])]
+        spellings = None if query else 1
+        known = [Option(name, command.summary) for command in COMMANDS for name in command.names[:spellings]]
+        known += (Option(skill.name, skill.description) for skill in self._chat.runtime.skills)
+        return [Option(f"/{known[at].label}", known[at].detail) for at in ranked(query, known, details=False)]
 
     async def _search_files(self) -> None:
         """One search at a time, always for the latest word, so that a slow one never builds a backlog."""

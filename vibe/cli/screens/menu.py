@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from textual import events
 
 from vibe.cli.screens.dialog import LEAST_BODY_ROWS, Dialog
-from vibe.cli.text.fuzzy import ranked
 from vibe.cli.text.lines import Line, Span, plain
-from vibe.cli.text.options import Option, option_lines
+from vibe.cli.text.options import Option, option_lines, ranked
 
 if TYPE_CHECKING:
     from vibe.cli.app import VibeApp
@@ -59,8 +58,7 @@ class Menu(Dialog[int]):
         self._search(self._query + text)
 
     def _search(self, query: str) -> None:
-        labels, details = [option.label for option in self._options], [option.detail for option in self._options]
-        self._query, self._matches, self._chosen = query, ranked(query, labels, details), 0
+        self._query, self._matches, self._chosen = query, ranked(query, self._options, details=True), 0
 
     async def press(self, key: events.Key) -> None:
         if key.is_printable and key.character:
@@ -96,6 +94,7 @@ class Choice(Dialog[list[int]]):
         self._options = options
         self._notes = [Line(), *notes] if body else list(notes)
         self._several = several
+        self._digits = ""
         self._ticked: set[int] = set()
         self._shown_at = math.inf
 
@@ -134,12 +133,14 @@ class Choice(Dialog[list[int]]):
     def choose(self, key: events.Key) -> bool:
         """Whether the key meant something here."""
         size = len(self._options)
+        numbers = [*map(str, range(1, size + 1))]
+        digits, self._digits = self._digits + key.key, ""
         if time.monotonic() - self._shown_at < READING_TIME:
             return False
         if step := STEPS.get(key.key):
             self.chosen = (self.chosen + step) % size if self.chosen is not None else 0 if step > 0 else size - 1
-        elif key.key in map(str, range(1, size + 1)):
-            self.chosen = int(key.key) - 1
+        elif digits in numbers or key.key in numbers:
+            self.chosen, self._digits = numbers.index(digits if digits in numbers else key.key), digits
         elif self.chosen is not None and key.key == "space" and self._several:
             self._ticked ^= {self.chosen}
         elif self.chosen is not None and key.key == "enter":

@@ -41,7 +41,6 @@ class Question(Choice):
     ROWS_AROUND = 5
     DEFAULT_CLASSES = "urgent"
     ESCAPE = "stop the agent"
-    _digits = ""
 
     def claims(self, event: events.Key | events.Paste, composer: Composer) -> bool:
         """Takes the keys that answer. While there is a draft only Tab begins an answer, and typing abandons one."""
@@ -50,12 +49,12 @@ class Question(Choice):
             self.turn_page(1 if key.key == "pagedown" else -1)
             return True
         begun = self.chosen is not None or not composer.text or (key.key == "tab" and not composer.completer.options)
+        digits = self._digits
         claimed = begun and key.key != "shift+tab" and self.choose(key)
         if not claimed:
-            self.chosen = None
+            self.chosen, self._digits = None, ""
             # The digits were the start of a sentence after all.
-            composer.type(self._digits if key.is_printable else "")
-        self._digits = self._digits + key.key if claimed and key.key.isdigit() else ""
+            composer.type(digits if key.is_printable else "")
         self.redraw()
         return claimed
 

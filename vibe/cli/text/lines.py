@@ -17,7 +17,6 @@ class Span(NamedTuple):
     role: str = ""
 
 
-Part = Span | str
 Gutter = tuple[Span, ...]
 
 
@@ -34,7 +33,7 @@ class Line:
 
     __slots__ = ("_rows", "_width", "clipped", "fill", "gutter", "hang", "spans", "text", "verbatim")
 
-    def __init__(self, *parts: Part, fill: str = "", clipped: bool = False, verbatim: bool = False) -> None:
+    def __init__(self, *parts: Span | str, fill: str = "", clipped: bool = False, verbatim: bool = False) -> None:
         spans = (Span(part) if isinstance(part, str) else part for part in parts)
         self.spans = [Span(visible(text).replace("\n", " "), role) for text, role in spans if text]
         self.text = "".join(span.text for span in self.spans)
@@ -104,17 +103,17 @@ class Line:
             offset += len(text)
 
 
-def split_lines(spans: Iterable[Span], *, fill: str = "", verbatim: bool = False) -> list[Line]:
+def split_lines(spans: Iterable[Span], *, verbatim: bool = False) -> list[Line]:
     rows: list[list[Span]] = [[]]
     for text, role in spans:
         first, *others = text.replace("\r\n", "\n").split("\n")
         rows[-1].append(Span(first, role))
         rows += ([Span(other, role)] for other in others)
-    return [Line(*row, fill=fill, verbatim=verbatim) for row in rows]
+    return [Line(*row, verbatim=verbatim) for row in rows]
 
 
-def plain(text: str, role: str = "", *, verbatim: bool = False) -> list[Line]:
-    return split_lines([Span(text.rstrip("\n"), role)], verbatim=verbatim)
+def plain(text: str, role: str = "") -> list[Line]:
+    return split_lines([Span(text.rstrip("\n"), role)])
 
 
 def indented(lines: list[Line], first: Span, rest: Span | None = None) -> list[Line]:

@@ -27,11 +27,11 @@ class Block:
 
 
 class Markdown:
-    """`mark` stands before the first line. `role` tints all the text. A table may be `width` cells wide."""
+    """`indent` stands before each line. `role` tints all the text. A table may be `width` cells wide."""
 
-    def __init__(self, mark: Span, role: str = "", width: int = NARROW) -> None:
+    def __init__(self, indent: str = "", role: str = "", width: int = NARROW) -> None:
         self._width = width
-        self._mark = mark
+        self._indent = Span(indent)
         self._role = role
         self._settled: list[Block] = []
         self._settled_text = ""
@@ -52,19 +52,19 @@ class Markdown:
                 self._settled += blocks[len(self._settled) :]
                 settled_lines = start
             for number, make in enumerate(_makers(tokens, self._width)):
-                blocks.append(Block(partial(self._finish, make, first=not blocks, gap=bool(blocks) and not number)))
+                blocks.append(Block(partial(self._finish, make, gap=bool(blocks) and not number)))
         self._settled_text += "".join(f"{line}\n" for line in lines[:settled_lines])
         return blocks
 
-    def _finish(self, make: Callable[[], list[Line]], *, first: bool, gap: bool) -> list[Line]:
-        lines = indented(make(), self._mark if first else Span(" " * cells(self._mark.text)))
+    def _finish(self, make: Callable[[], list[Line]], *, gap: bool) -> list[Line]:
+        lines = indented(make(), self._indent)
         for line in lines:
             line.fill = self._role or line.fill
         return [Line(), *lines] if gap else lines
 
 
 def markdown_lines(text: str) -> list[Line]:
-    return [line for block in Markdown(Span("")).blocks(text) for line in block.lines]
+    return [line for block in Markdown().blocks(text) for line in block.lines]
 
 
 @cache

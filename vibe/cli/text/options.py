@@ -1,4 +1,4 @@
-"""A list to choose from."""
+"""A list to choose from, and to search."""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -22,8 +22,22 @@ def option_lines(
     lines = []
     for index, (label, detail) in enumerate(options[first : first + height], first):
         gap = " " * max(width - cells(label), 0) + "  "
-        spans = Span(label, "chosen" if index == chosen else ""), Span(detail and gap + detail, "muted")
-        line = Line(*spans, clipped=index not in wrapped).behind(Span("› " if index == chosen else "  ", "chosen"))
+        spans = Span(label, "heading" if index == chosen else ""), Span(detail and gap + detail, "muted")
+        line = Line(*spans, clipped=index not in wrapped).behind(Span("› " if index == chosen else "  ", "heading"))
         line.hang += (Span("   "),)
         lines.append(line)
     return lines
+
+
+def ranked(query: str, options: Sequence[Option], *, details: bool) -> list[int]:
+    """The indexes of the options that match loosely, best first. Their `details` match by whole words of the query."""
+    query = query.casefold()
+
+    def tests(option: Option) -> tuple[bool, ...]:
+        label = option.label.casefold()
+        whole, letters = f"{label} {option.detail.casefold()}" if details else label, iter(label)
+        has_words = all(word in whole for word in query.split())
+        return label == query, label.startswith(query), has_words, all(letter in letters for letter in query)
+
+    ranks = {index: passed.index(True) for index, passed in enumerate(map(tests, options)) if any(passed)}
+    return sorted(ranks, key=ranks.__getitem__)

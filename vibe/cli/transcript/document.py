@@ -42,6 +42,9 @@ class Item:
     def fold(self, *, opened: bool | None = None) -> None:
         """Opens or closes the item, or does the opposite of now."""
 
+    def unfolded(self) -> "Item":
+        return self
+
     def reveal(self, word: str) -> bool:
         """Whether a search for `word` should look at this item's lines. Opens it if the word is folded away."""
         return True

@@ -1,7 +1,6 @@
 """How a tool call looks: one line, and as much of its result as is worth a glance."""
 
 import re
-from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -54,14 +53,13 @@ def diff_of(effect: Effect) -> str:
 
 
 def todos_of(effect: Effect) -> list[Todo] | None:
-    with suppress(msgspec.ValidationError):
-        return msgspec.convert(output_of(effect).get("todos"), list[Todo]) if effect.detail.kind == "todo" else None
-    return None
+    todos = output_of(effect).get("todos") if effect.detail.kind == "todo" else None
+    return None if todos is None else msgspec.convert(todos, list[Todo])
 
 
-def todo_line(todo: Todo) -> Line:
+def todo_line(todo: Todo, *, clipped: bool = False) -> Line:
     mark, role = TODO_MARKS[todo.status]
-    return Line(Span(todo.content, role)).behind(mark)
+    return Line(Span(todo.content, role), clipped=clipped).behind(mark).behind(Span("  "))
 
 
 def unwrapped(text: str) -> tuple[str, str]:
@@ -77,7 +75,7 @@ def effect_blocks(effect: Effect, *, opened: bool) -> list[Block]:
     if diff := diff_of(effect):
         blocks.append(Block(partial(_diff, diff, opened=opened)))
     elif opened and (todos := todos_of(effect)):
-        blocks.append(Block(lambda: indented([todo_line(todo) for todo in todos], Span("  "))))
+        blocks.append(Block(lambda: [todo_line(todo) for todo in todos]))
     elif state.status == "failed" and not opened:
         blocks += [Block(partial(_problem, shortened(text, GLANCE_ERROR), "muted"))] if text else []
     elif opened or kind not in QUIET_KINDS:

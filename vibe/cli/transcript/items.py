@@ -69,6 +69,9 @@ class EntryItem(Item):
     def fold(self, *, opened: bool | None = None) -> None:
         self._opened, self._blocks = not self._opened if opened is None else opened, None
 
+    def unfolded(self) -> Item:
+        return self if self._retried else EntryItem(self.entry, None, opened=True, width=self._width)
+
     def reveal(self, word: str) -> bool:
         match self.entry:
             case Message() as message:
@@ -108,7 +111,7 @@ class EntryItem(Item):
         return []
 
     def _answer(self, message: Message) -> list[Block]:
-        self._markdown = self._markdown or Markdown(Span("  "), width=self._width)
+        self._markdown = self._markdown or Markdown("  ", width=self._width)
         blocks = self._markdown.blocks(text_of(message.content))
         cut = Block(lambda: indented(plain("… cut short, and not kept for the model", "muted"), Span("  ")))
         return [*blocks, cut] if blocks and _is_discarded(message) else blocks
@@ -123,7 +126,7 @@ class EntryItem(Item):
                 lines += plain(f"+ {unquote(block.resource.uri.rpartition('/')[2])}", "muted")
         for line in lines:
             line.fill = "prompt"
-        return indented(lines, Span("› ", "chosen"))
+        return indented(lines, Span("› ", "heading"))
 
     def _news(self, message: Message) -> list[Block]:
         """A job's end is shown, as it sets the agent to work unasked. Other news is only for the model."""
@@ -139,7 +142,7 @@ class EntryItem(Item):
         title = "Thinking" if running else f"Thought for {duration(seconds)}" if seconds >= 1 else "Thought"
         heading = Line(Span(title, "muted italic")).behind(Span("▾ " if self._opened else "▸ ", "muted"))
         if self._opened:
-            self._markdown = self._markdown or Markdown(Span("  "), "muted italic")
+            self._markdown = self._markdown or Markdown("  ", "muted italic")
             return [Block(lambda: [heading]), *self._markdown.blocks(reasoning.text)]
         latest = reasoning.text.rstrip()[-60:].rpartition("\n")[2]
         glimpse = [Line(Span(f"  …{latest}", "muted italic"), clipped=True)] if running else []

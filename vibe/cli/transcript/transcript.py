@@ -116,7 +116,4 @@ class Transcript(Viewer):
                 return
             if item not in self._printed:
                 self._printed.add(item)
-                whole = (
-                    EntryItem(item.entry, None, opened=True, width=self._width) if isinstance(item, EntryItem) else item
-                )
-                yield from (line for block in whole.blocks() for line in block.lines)
+                yield from (line for block in item.unfolded().blocks() for line in block.lines)

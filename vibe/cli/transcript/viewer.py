@@ -1,6 +1,7 @@
 """A window on a document, with scrolling, selection and clicks."""
 
 import re
+from dataclasses import dataclass
 from itertools import islice
 
 from textual import events
@@ -8,7 +9,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from vibe.cli.palette import Marks, palette
+from vibe.cli.palette import Mark, palette
 from vibe.cli.text.lines import Line, Span, cells
 from vibe.cli.transcript.document import END, FAR, START, Document, Row, Spot
 
@@ -21,10 +22,9 @@ class Viewer(Widget):
     ALLOW_SELECT = False
     MORE = "↓ more below · PgDn"
 
+    @dataclass
     class Selected(Message):
-        def __init__(self, text: str) -> None:
-            super().__init__()
-            self.text = text
+        text: str
 
     def __init__(self, document: Document, top: Spot | None = START) -> None:
         super().__init__()
@@ -67,8 +67,8 @@ class Viewer(Widget):
         row = self.shown[y]
         return colours.row(row.line, row.spot.offset, row.end, width, self._marks(row))
 
-    def _marks(self, row: Row) -> Marks:
-        marks: Marks = []
+    def _marks(self, row: Row) -> list[Mark]:
+        marks: list[Mark] = []
         if self.query_text:
             found = re.finditer(re.escape(self.query_text), row.line.text, re.IGNORECASE)
             marks += ((*match.span(), "found") for match in found)
