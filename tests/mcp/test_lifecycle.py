@@ -231,7 +231,7 @@ async def test_a_project_cannot_stand_in_for_the_users_server(session, servers, 
 
 @pytest.mark.parametrize(("cwd", "added"), [({}, ["--prefix=/usr"]), ({"cwd": "."}, [])])
 def test_npx_takes_packages_from_the_project_only_if_told(work, environ, cwd, added):
-    settings = load_settings(AgentConfig(cwd=str(work)), environ | {"PATH": "/usr/bin"})
+    settings = load_settings(AgentConfig(cwd=str(work)), environ)
     command = Command(McpServerConfig("docs", "stdio", command="npx -y @scope/docs", **cwd), settings)
     assert (command.argv, command.scripts) == (["npx", *added, "-y", "@scope/docs"], [])
 

@@ -43,8 +43,4 @@ class Command:
         if re.search(r"\bpython[\d.]* (-\w+ )*-[mc] ", " ".join(self.argv)):
             self.env = {"PYTHONSAFEPATH": "1"} | self.env
         if os.path.basename(program) == "npx":
-            from shutil import which
-
-            prefix = Path(which(program, path=self._settings.environ.get("PATH")) or "/usr/bin/npx").parent.parent
-            is_usable = (prefix / "lib").is_dir() and not prefix.is_relative_to(self.cwd)
-            self.argv = [program, f"--prefix={prefix if is_usable else '/usr'}", *arguments]
+            self.argv = [program, "--prefix=/usr", *arguments]
