@@ -1,5 +1,6 @@
 """How processes start and end, and what happens where a sandbox cannot."""
 
+import asyncio
 import fcntl
 import json
 import os
@@ -12,6 +13,11 @@ import pytest
 from tests.sandbox.conftest import works
 from tests.support.command import wait_until
 from tests.support.model import Answer, bash, call
+from vibe.core.config.settings import load_settings
+from vibe.core.needs import Access
+from vibe.core.sandbox.sandbox import Sandbox
+from vibe.core.workspace.workspace import Workspace
+from vibe.protocol.objects import AgentConfig
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 MODES = pytest.mark.parametrize("flags", [(), ("--no-sandbox", "--auto-approve")], ids=["confined", "unconfined"])
@@ -173,3 +179,16 @@ async def test_many_conversations_get_the_descriptors_that_they_need(agent):
         assert [(await (await agent()).runs("echo ran")).strip() for _ in range(6)] == ["ran"] * 6
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.parametrize("pause", [0, 0.01, 0.03, 0.1])
+async def test_closing_while_a_process_starts_leaves_nothing_half_done(settings, work, environ, pause):
+    loaded = load_settings(AgentConfig(cwd=str(work)), environ)
+    sandbox = Sandbox(loaded, Workspace(loaded), None, print)
+    tasks = asyncio.all_tasks()
+    starting = asyncio.create_task(sandbox.spawn(["cat"], access=Access(), stdin=True))
+    await asyncio.sleep(pause)
+    await sandbox.close()
+    await sandbox.workspace.close()
+    assert starting.done() and asyncio.all_tasks() <= tasks
+    assert "has ended" in str(starting.exception()) if starting.exception() else await starting.result().wait() == 137

@@ -57,6 +57,7 @@ class Sandbox:
         self._tier = Tier("off") if settings.options.no_sandbox else None
         self._runner: Runner | None = None
         self._preparing: asyncio.Task[None] | None = None
+        self._starting: set[asyncio.Event] = set()
         self._closed = False
 
     async def tier(self) -> Tier:
@@ -177,7 +178,13 @@ class Sandbox:
 
         self._stop_waiting()
         shape = Shape(access, "".join(letter if letter.isalnum() else "-" for letter in cache))
-        return await self._running().run(command, shape, cwd or self.settings.cwd, env, stdin, merge_stderr, not server)
+        runner = self._running()
+        self._starting.add(started := asyncio.Event())
+        try:
+            return await runner.run(command, shape, cwd or self.settings.cwd, env, stdin, merge_stderr, not server)
+        finally:
+            self._starting.remove(started)
+            started.set()
 
     @asynccontextmanager
     async def watching(self, access: Access) -> AsyncIterator[None]:
@@ -196,9 +203,12 @@ class Sandbox:
             await (await self._running().launcher.network(Access())).open_port(port)
 
     async def close(self) -> None:
+        was_closed, self._closed = self._closed, True
         if self._preparing and self._preparing.cancel() and self._runner:
             await asyncio.wait([self._preparing])
-        was_closed, self._closed = self._closed, True
+        # A process that is halfway started would lose its descriptors, whose numbers others may have by then.
+        while self._starting:
+            await next(iter(self._starting)).wait()
         if self._runner and not was_closed:
             await self._runner.close()
         if "janitor" in vars(self):

@@ -107,7 +107,7 @@ class GitSettings:
             entry.partition("\n")[::2] for entry in split(git.run(cwd, "config", "-z", "--get-regexp", _PASSED_IN))
         ]
         entries += [("core.excludesFile", str(folder / "ignore")), ("safe.directory", "*")]
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / "config").write_bytes(os.fsencode("".join(_setting(key, value) for key, value in entries)))
 
     def hide(self, paths: frozenset[Path]) -> None:

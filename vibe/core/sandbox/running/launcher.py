@@ -71,12 +71,11 @@ class Launcher:
                 building, self._next = self._next[1], None
             else:
                 building = asyncio.create_task(self._build(shape))
-            launch = await building
             try:
-                if await self._is_current(launch):
+                if await self._is_current(launch := await building):
                     return launch
             except BaseException:
-                await launch.end()
+                await _discard(building)
                 raise
             self._last_plan = None
             await launch.end()
@@ -116,10 +115,7 @@ class Launcher:
     async def _drop_prepared(self) -> None:
         if self._next:
             building, self._next = self._next[1], None
-            building.cancel()
-            await asyncio.wait([building])
-            if not building.cancelled() and not building.exception():
-                await building.result().end()
+            await _discard(building)
 
     async def close(self) -> None:
         await self._drop_prepared()
@@ -163,3 +159,10 @@ class Launcher:
             await launch.end()
             raise
         return launch
+
+
+async def _discard(building: asyncio.Task[Launch]) -> None:
+    building.cancel()
+    await asyncio.wait([building])
+    if not building.cancelled() and not building.exception():
+        await building.result().end()
