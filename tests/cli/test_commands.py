@@ -272,6 +272,8 @@ async def test_a_server_in_the_sandbox_can_be_reached(ui, model, work):
         assert await fetch(f"http://127.0.0.1:{port}/page") == b"served"
         await app.send("/port eighty")
         await app.sees("Usage: /port NUMBER")
+        await app.send("/port 99999")
+        await app.until(lambda: app.screen.count("Usage: /port NUMBER") == 2)
 
 
 async def test_dialogs_fit_beside_a_long_todo_list_and_in_a_small_window(ui, model):

@@ -23,8 +23,8 @@ async def manage_permissions(app: VibeApp, _: str) -> None:
 
 
 async def open_port(app: VibeApp, typed: str) -> None:
-    if not typed.isdecimal():
-        raise VibeError("invalid_params", "Usage: /port NUMBER")
+    if not (typed.isdecimal() and 0 < int(typed) < 2**16):
+        raise VibeError("invalid_params", "Usage: /port NUMBER, from 1 to 65535")
     await app.chat.client.call(sandbox.OPEN_PORT, sandbox.PortParams(app.chat.id, int(typed)))
     app.say(f"http://localhost:{typed} now reaches the sandbox")
 

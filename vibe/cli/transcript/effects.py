@@ -23,13 +23,12 @@ ENVELOPE = re.compile(r'<data from="([^"]*)">\n(.*)\n</data>', re.DOTALL)
 BAR = Span("  │ ", "rule")
 # For a call that has not happened, or did not work.
 INTENTS = {"shell": "Run", "file_read": "Read", "file_write": "Write", "file_edit": "Edit", "web_fetch": "Fetch"}
-REMARKS = {"failed": "failed", "cancelled": "stopped", "skipped": "not run", "blocked": "needs your answer"}
+REMARKS = {"failed": "failed", "cancelled": "stopped", "skipped": "not run"}
 MARKS = {
     "completed": Span("● ", "good"),
     "failed": Span("✗ ", "bad"),
     "cancelled": Span("○ ", "muted"),
     "skipped": Span("○ ", "warn"),
-    "blocked": Span("○ ", "warn"),
 }
 TODO_MARKS = {
     "pending": (Span("○ ", "muted"), ""),
