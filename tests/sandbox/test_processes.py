@@ -161,7 +161,14 @@ def test_vibe_sandbox_reproduces_a_denial_with_no_key(vibe, home, backend, web, 
     assert vibe("sandbox", "--allow-host", f"localhost:{web.port}", "--", fetch).stdout == "a page"
     (user_home / "diary").write_text("private")
     denied = vibe("sandbox", "--", "cat", user_home / "diary", status=1)
-    assert denied.stdout == "" and "outside the workspace" in denied.stderr
+    assert denied.stdout == "" and "outside the workspace" in denied.stderr and "ask you" in denied.stderr
+    assert vibe("sandbox", "echo", "-n", "plain").stdout == "plain" and vibe("sandbox", "--", status=2)
+
+
+def test_a_workspace_keeps_the_name_that_the_user_knows_it_by(vibe, settings, work, user_home):
+    (link := user_home / "project").symlink_to(work)
+    (work / "notes").write_text("found")
+    assert vibe("sandbox", "--", "cat", link / "notes", env={"PWD": str(link)}).stdout == "found"
 
 
 @pytest.mark.skipif(os.getuid() != 0 or not works("landlock"), reason="needs root and Landlock")

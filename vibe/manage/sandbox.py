@@ -29,8 +29,10 @@ async def run(argv: list[str]) -> int:
     ):
         parser.add_argument(flag, metavar=name, action="append", default=[], help=purpose)
     parser.add_argument("--port", type=int, action="append", default=[], help="open this port of the sandbox to you")
-    parser.add_argument("command", nargs="+", metavar="COMMAND", help="one argument is a shell command line")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="one argument is a shell command line")
     options = parser.parse_args(argv)
+    if not (words := options.command[1:] if options.command[:1] == ["--"] else options.command):
+        parser.error("name a command")
     config = AgentConfig(
         cwd=options.workdir,
         workspace_roots=list(map(os.path.abspath, options.add_dir)),
@@ -39,7 +41,7 @@ async def run(argv: list[str]) -> int:
         allow_env=options.allow_env,
         headless=True,
     )
-    command = shlex.join(options.command) if len(options.command) > 1 else options.command[0]
+    command = shlex.join(words) if len(words) > 1 else words[0]
     async with connect("vibe sandbox", serves={OUTPUT: _show}) as client:
         ran = await client.call(RUN_IN_SANDBOX, RunParams(config, command, options.port))
     for note in ran.notes:

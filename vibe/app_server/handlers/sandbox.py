@@ -9,6 +9,7 @@ from vibe.app_server.server import Server
 from vibe.core.needs import Connects, Runs
 from vibe.core.policy.policy import Policy
 from vibe.core.sandbox import advice, selftest
+from vibe.core.sandbox.rules.denials import HOW_TO_ASK
 from vibe.core.sandbox.sandbox import Sandbox
 from vibe.core.workspace.workspace import Workspace
 from vibe.protocol.errors import VibeError
@@ -62,6 +63,7 @@ async def run_in_sandbox(server: Server, params: RunParams) -> Ran:
         ended.add_done_callback(lambda _: process.kill())
         status, *_ = await asyncio.gather(ended, forward(process.stdout, False), forward(process.stderr, True))
         told = await process.notes(tail.decode(errors="replace"))
+    told = [note.replace(HOW_TO_ASK, "The agent would have to ask you for it.") for note in told]
     return Ran(status, notes + [note for note in told if not note.startswith(tuple(notes))])
 
 

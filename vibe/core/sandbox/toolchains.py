@@ -62,6 +62,12 @@ class Toolchains:
                 wider._add(path)
         return wider
 
+    def keep_spellings(self, names: Iterable[str]) -> None:
+        """The user may know a root by a path that leads through links."""
+        for name in names:
+            if os.path.isabs(name) and os.path.realpath(name) in self._roots:
+                self._follow(name)
+
     def _add_interpreters(self, root: Path) -> None:
         # Commands can write these links, so they reveal nothing but what is plainly a Python installation.
         for link in root.glob("*/bin/python"):

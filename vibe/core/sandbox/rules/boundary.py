@@ -22,6 +22,8 @@ class Boundary:
         self._workspace = sandbox.workspace
         self._inherited = environment.inherited(settings.environ, self._workspace.covered_roots, confined=True)
         self._toolchains = Toolchains(self._inherited, settings.user_home, settings.roots)
+        options = settings.options
+        self._toolchains.keep_spellings([settings.environ.get("PWD", ""), options.cwd or "", *options.workspace_roots])
         self._caches = settings.project_state / "caches"
 
     def outside(self) -> Plan:

@@ -9,7 +9,7 @@ from vibe.core.sandbox.rules.plan import Plan
 _REFUSED = r"(?i)read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES"
 _MISSING = r"(?i)no such file|ENOENT|not found"
 _OFFLINE = r"(?i)network is unreachable|failure in name resolution|could not resolve host|EAI_AGAIN"
-_ASK = "Run the command again with that path as a plain argument, and the user is asked for it."
+HOW_TO_ASK = "Run the command again with that path as a plain argument, and the user is asked for it."
 _MAX_NOTES = 4
 
 
@@ -38,9 +38,9 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
             return None
         if os.path.dirname(path) == "/tmp" and not protects_parts:
             return "This reduced sandbox cannot use /tmp. Temporary files go in $TMPDIR."
-        return f"The sandbox hides {path}, which is outside the workspace. {_ASK}"
+        return f"The sandbox hides {path}, which is outside the workspace. {HOW_TO_ASK}"
     if mode == "hidden":
-        return f"The sandbox hides {rule}, which may hold secrets. {_ASK}"
+        return f"The sandbox hides {rule}, which may hold secrets. {HOW_TO_ASK}"
     if not refused:
         return None
     if mode == "protected" and "/.git/" in f"{rule}/":
@@ -50,7 +50,7 @@ def _rule(path: str, plan: Plan, refused: bool, protects_parts: bool) -> str | N
         )
     if mode != "write":
         why = {"protected": "it is protected", "uncovered": "undo could not restore it"}.get(mode)
-        return f"The sandbox keeps {rule if why else path} read-only{f', as {why}' if why else ''}. {_ASK}"
+        return f"The sandbox keeps {rule if why else path} read-only{f', as {why}' if why else ''}. {HOW_TO_ASK}"
     holes = [hole for hole in plan.having("hidden", "uncovered") if plan.mode(os.path.dirname(hole)) == "write"]
     if holes and not protects_parts:
         return (
