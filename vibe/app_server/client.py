@@ -133,24 +133,25 @@ async def connect(
 
     `on_event` hears every event; `on_entry` gets the whole entry each time one is added or changed. `answer` is
     cancelled if its question closes first; without it every question is answered no. `serves` handles `clientTool/*`
-    requests. `environ` stands in for the process's environment.
+    requests. `environ` stands in for the process's environment. A listener that raises ends the block with a VibeError.
     """
     from vibe.app_server.server import Server
 
     def to_server(line: bytes) -> None:
-        loop.call_soon(server.receive, line)
+        loop.call_soon(server.faults.run, server.receive, line)
 
     def to_client(line: bytes) -> None:
-        loop.call_soon(client.receive, line)
+        loop.call_soon(server.faults.run, client.receive, line)
 
     loop = asyncio.get_running_loop()
     server = Server(to_client, environ)
     client = Client(to_server, on_event, on_entry, answer, serves or {})
     capabilities = Capabilities(["approval", "user_input"] if answer else [], list(client_tools))
     try:
-        await client.call(INITIALIZE, InitializeParams(ProgramInfo(name, __version__), capabilities))
-        client.send(notification("initialized", Empty()))
-        yield client
+        with server.faults:
+            await client.call(INITIALIZE, InitializeParams(ProgramInfo(name, __version__), capabilities))
+            client.send(notification("initialized", Empty()))
+            yield client
     finally:
         await server.close()
         await client.close()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from vibe.app_server.faults import Faults
 from vibe.app_server.handlers import find_handler
 from vibe.core.config.settings import Settings, load_settings
 from vibe.core.plugins.extensions import plugin_profiles
@@ -29,6 +30,7 @@ class Server(Peer):
         self.environ: Mapping[str, str] = dict(os.environ) if environ is None else environ
         self.capabilities = Capabilities()
         self.sessions: dict[str, Session] = {}
+        self.faults = Faults()
         self._visits: Visits | None = None
         self._greeted = False
         self._ready = False

@@ -64,7 +64,7 @@ class Turns:
         conversation.turn = turn
         self._task = asyncio.create_task(self._run(turn, work))
         # A callback, as a task that is cancelled before its first step never reaches a `finally`.
-        self._task.add_done_callback(self._finish)
+        self._task.add_done_callback(lambda task: session.server.faults.run(self._finish, task))
         return turn
 
     def enqueue(self, content: list[Block]) -> QueueItem:
@@ -133,20 +133,34 @@ class Turns:
         session, conversation = self._session, self._session.conversation
         assert conversation.turn
         turn = self._ended(conversation.turn, task)
-        conversation.settle_unfinished(still_open=session.questions.open)
-        goes_on = turn.status == "completed" and not turn.limit and not session.closing
-        with contextlib.suppress(VibeError):
-            if not goes_on:  # Steering that the model did not get to is kept all the same.
-                session.agent.deliver()
-            conversation.record(TurnChanged(turn))
-        conversation.turns[turn.id], conversation.turn, self._task = turn, None, None
-        session.publish()
-        write_summary(conversation)
+        try:
+            self._put_away(turn)
+        except Exception as error:  # Clients wait for the event below, whatever went wrong.
+            turn = self._failed(turn, error)
+            self._leave(turn)
         session.feed.emit(TurnCompleted(turn))
-        if goes_on:
+        if self._goes_on(turn):
             with contextlib.suppress(VibeError):
                 return self.start_next()
         return self._set_queue(self.queue.items, paused=True) if self.queue.items else None
+
+    def _put_away(self, turn: Turn) -> None:
+        session, conversation = self._session, self._session.conversation
+        conversation.settle_unfinished(still_open=session.questions.open)
+        with contextlib.suppress(VibeError):
+            if not self._goes_on(turn):  # Steering that the model did not get to is kept all the same.
+                session.agent.deliver()
+            conversation.record(TurnChanged(turn))
+        self._leave(turn)
+        session.publish()
+        write_summary(conversation)
+
+    def _leave(self, turn: Turn) -> None:
+        conversation = self._session.conversation
+        conversation.turns[turn.id], conversation.turn, self._task = turn, None, None
+
+    def _goes_on(self, turn: Turn) -> bool:
+        return turn.status == "completed" and not turn.limit and not self._session.closing
 
     def _ended(self, turn: Turn, task: asyncio.Task[Any]) -> Turn:
         turn = replace(turn, status="completed", completed_at=now_ms())
@@ -156,12 +170,13 @@ class Turns:
         if isinstance(error, LimitReached):
             return replace(turn, stop_reason="limit", limit=error.limit)
         if isinstance(error, Exception):
-            failure = VibeError.of(error)
-            self._session.log_failure(error)
-            return replace(
-                turn, status="failed", error=Failure(self._session.redactor.text(failure.message), failure.name)
-            )
+            return self._failed(turn, error)
         return replace(turn, stop_reason=None if task.result() == "stop" else task.result())
+
+    def _failed(self, turn: Turn, error: Exception) -> Turn:
+        failure = VibeError.of(error)
+        self._session.log_failure(error)
+        return replace(turn, status="failed", error=Failure(self._session.redactor.text(failure.message), failure.name))
 
     def _set_queue(self, items: list[QueueItem], paused: bool = False) -> None:
         self.queue = TurnQueue(items, paused)

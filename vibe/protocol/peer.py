@@ -96,8 +96,8 @@ class Peer:
         try:
             # Served in the order of arrival, even though the answers may take their time.
             work = self.serve(message.method, message.params)
-        except VibeError as error:
-            return self.refuse(request_id, error)
+        except Exception as error:  # Whatever it is, the caller must not wait for ever.
+            return self.refuse(request_id, VibeError.of(error))
         self.spawn(self._answer(request_id, work))
         return None
 
