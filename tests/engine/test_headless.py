@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import threading
 
@@ -43,6 +44,7 @@ def test_the_prompt_comes_from_a_flag_stdin_or_a_file(vibe, model, work, argumen
         (("-p", "go", "-c"), 1, "no conversation"),
         (("-p", "go", "--workdir", "absent"), 1, "absent"),
         (("-p", "go", "--agent", "paln"), 2, "plan"),
+        (("-p", "go", "--agent", "reviewer"), 2, "The profiles are"),
     ],
 )
 def test_bad_input_is_one_line_that_names_the_cause(vibe, model, arguments, status, cause):
@@ -174,15 +176,38 @@ def test_a_closed_stream_does_no_harm(vibe, closed):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
-def test_streaming_to_a_full_disk_is_a_failure(vibe):
+@pytest.mark.parametrize("output", ["text", "json", "streaming"])
+def test_printing_to_a_full_disk_is_a_failure(vibe, output):
     with open("/dev/full", "w") as full:
-        assert "stdout: No space" in vibe("-p", "go", "--output", "streaming", stdout=full, status=2).stderr
+        assert "stdout: No space" in vibe("-p", "go", "--output", output, stdout=full, status=2).stderr
+
+
+def room_for(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_an_answer_that_the_journal_has_no_room_for_is_still_shown(vibe, model):
+    model.play(Answer(pieces=["Long. " * 10_000, "The end."]))
+    result = vibe("-p", "go", status=2, preexec_fn=room_for(50_000))
+    assert result.stdout == "" and "Long. The end.\nError: Cannot write the journal" in result.stderr
+
+
+def test_an_export_that_has_no_room_is_a_failure_and_leaves_no_drafts(vibe, home, work):
+    result = vibe("-p", "go", "--output-dir", "out", status=2, preexec_fn=room_for(100))
+    assert "export.json: File too large" in result.stderr
+    assert [*home.rglob("*.new"), *work.rglob("*.new")] == []
+
+
+def test_a_broken_installation_is_named_and_not_waited_for(vibe, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['vibe.app_server.session'] = None")
+    assert "ModuleNotFoundError" in vibe("-p", "go", env={"PYTHONPATH": str(tmp_path)}, status=2, timeout=20).stderr
 
 
 def test_a_folder_that_cannot_be_used_is_named_before_the_model_is_asked(vibe, model, work):
     (work / "file").touch()
     (work / "gone").mkdir()
     assert "file/out" in vibe("-p", "go", "--output-dir", "file/out", status=1).stderr
+    assert "cannot make the folder" in vibe("-p", "go", "--output-dir", "file", status=1).stderr
     assert "no longer exists" in vibe("-p", "go", cwd=work / "gone", preexec_fn=(work / "gone").rmdir, status=1).stderr
     assert "not UTF-8" in vibe("-p", "go", "--workdir", os.fsdecode(b"\xff"), status=1).stderr
     assert model.requests == []
@@ -191,8 +216,8 @@ def test_a_folder_that_cannot_be_used_is_named_before_the_model_is_asked(vibe, m
 @pytest.mark.parametrize(
     ("link", "target", "status"),
     [
-        ("out", ".", 1),
-        ("out/session", ".", 1),
+        ("out", ".", 2),
+        ("out/session", ".", 2),
         ("out/session/journal.jsonl", "mine", 0),
         ("out/export.json", "mine", 0),
     ],

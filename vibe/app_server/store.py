@@ -49,10 +49,13 @@ def write_summary(conversation: Conversation) -> None:
         info if info.spawn_entry_id else replace(info, status=Status("idle")), journal.length, journal.head
     )
     draft = journal.folder / f"{SUMMARY}.new"
-    with contextlib.suppress(OSError):
+    try:
         with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(msgspec.json.encode(summary))
         draft.replace(journal.folder / SUMMARY)
+    except OSError:
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 class Store:

@@ -1,6 +1,7 @@
 """`--output-dir`: export.json and the journals, however the run ended."""
 
 import contextlib
+import errno
 import io
 import os
 import shutil
@@ -91,11 +92,16 @@ def _put(content: BinaryIO, path: Path, mode: int) -> None:
                     os.mkdir(name, dir_fd=folder)
                 folder = os.open(name, _FOLDER, dir_fd=folder)
                 opened.callback(os.close, folder)
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
-                shutil.copyfileobj(content, file)
-            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+            try:
+                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
+                    shutil.copyfileobj(content, file)
+                os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
     except OSError as error:
-        raise VibeError("storage_error", f"Cannot write {path}, following no link: {error.strerror}") from None
+        aside = ", following no link" if error.errno in (errno.ENOTDIR, errno.ELOOP) else ""
+        raise VibeError("storage_error", f"Cannot write {path}{aside}: {error.strerror}") from None
 
 
 def _spent(now: SessionInfo, before: SessionInfo) -> dict[str, Any]:

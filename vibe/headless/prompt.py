@@ -10,7 +10,7 @@ import msgspec
 
 from vibe.app_server.client import Client, connect
 from vibe.arguments import Launch
-from vibe.headless.run import STOPPED, Run
+from vibe.headless.run import EXIT_CODES, STOPPED, Run
 from vibe.protocol.entries import Checkpoint, Effect, Entry
 from vibe.protocol.errors import VibeError
 from vibe.protocol.terminal import inert
@@ -21,17 +21,18 @@ MAX_PROMPT_BYTES = 20_000_000
 async def run(launch: Launch) -> int:
     task = Run(launch.config, _say)
     shown: set[str] = set()
-    if launch.output_dir:  # Fails now, before anything is spent.
-        os.makedirs(launch.output_dir, exist_ok=True)
+    if launch.output_dir:
+        _make_folder(launch.output_dir)  # Fails now, before anything is spent.
 
     def on_entry(entry: Entry) -> None:
         task.on_entry(entry)
         if launch.output == "streaming" and entry.generation_status == "completed":
             try:
                 _print(msgspec.json.encode(entry).decode())
-            except OSError as error:
-                if not isinstance(error, BrokenPipeError):
-                    task.fail(VibeError("storage_error", f"Cannot write to stdout: {error.strerror}"))
+            except BrokenPipeError:
+                task.terminate()
+            except VibeError as error:
+                task.fail(error)
                 task.terminate()
         if sys.stderr.isatty() and entry.id not in shown and (line := _progress(entry)):
             shown.add(entry.id)
@@ -46,17 +47,34 @@ async def run(launch: Launch) -> int:
         except VibeError as error:
             task.fail(error)
         try:
-            if launch.output_dir:
-                from vibe.headless.export import write_export
-
-                await write_export(client, task, launch.output_dir)
-        finally:
-            await _report(client, task, launch)
+            await _deliver(client, task, launch)
+        except VibeError as error:
+            _say(f"Error: {error.message}")
+            return EXIT_CODES["infrastructure_failure"]
     return task.exit_code
+
+
+def _make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise VibeError("invalid_params", f"--output-dir: cannot make the folder {path}: {error.strerror}") from None
+
+
+async def _deliver(client: Client, task: Run, launch: Launch) -> None:
+    try:
+        if launch.output_dir:
+            from vibe.headless.export import write_export
+
+            await write_export(client, task, launch.output_dir)
+    finally:
+        await _report(client, task, launch)
 
 
 async def _report(client: Client, task: Run, launch: Launch) -> None:
     if task.error:
+        if task.error.code == "storage_error" and task.unsaved:
+            _say(f"This reply could not be saved:\n{task.unsaved}")
         return _say(f"Error: {task.error.message}")
     if launch.output == "text" and task.answer:
         _print(task.answer)
@@ -94,8 +112,13 @@ def _progress(entry: Entry) -> str | None:
 
 def _print(text: str) -> None:
     """Piped output is verbatim, and always UTF-8."""
-    sys.stdout.buffer.write((inert(text) if sys.stdout.isatty() else text).encode() + b"\n")
-    sys.stdout.buffer.flush()
+    try:
+        sys.stdout.buffer.write((inert(text) if sys.stdout.isatty() else text).encode() + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise VibeError("storage_error", f"Cannot write to stdout: {error.strerror}") from None
 
 
 def _say(line: str) -> None:

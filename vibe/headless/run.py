@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from vibe.app_server.client import Client
 from vibe.protocol.callbacks import ApprovalRequest
-from vibe.protocol.content import Text
+from vibe.protocol.content import Text, text_of
 from vibe.protocol.effects import Failure
 from vibe.protocol.entries import Callback, Entry, Message, Notice, final_answer
 from vibe.protocol.errors import VibeError
@@ -30,6 +30,7 @@ class Run:
         self.error: Failure | None = None
         self.outcome = "finished"
         self.warnings: list[str] = []
+        self._unsaved: Message | None = None
         self._said: list[Message] = []
         self._say = say
         self._ended = asyncio.Event()
@@ -37,6 +38,11 @@ class Run:
     @property
     def answer(self) -> str:
         return final_answer(self._said)
+
+    @property
+    def unsaved(self) -> str:
+        """A reply that came, but that the journal could not take."""
+        return text_of(self._unsaved.content) if self._unsaved else ""
 
     @property
     def exit_code(self) -> int:
@@ -91,6 +97,9 @@ class Run:
         match entry:
             case Message(role="assistant", generation_status="completed"):
                 self._said.append(entry)
+                self._unsaved = None
+            case Message(role="assistant"):
+                self._unsaved = entry
             case Notice(level="warning" | "error"):
                 self._warn(entry.message)
             case Callback(generation_status="completed", detail=ApprovalRequest(reason=reason, flag=flag)):

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from vibe.core.config.old_names import PROFILE_NAMES
-from vibe.core.config.patterns import selected, suggestion
+from vibe.core.config.patterns import LIKE, nearest, selected, suggestion
 from vibe.core.config.profiles import BUILT_IN, OPT_IN, Mode, Profile, read_profile, stricter
 from vibe.core.config.schema import Config
 from vibe.protocol.errors import VibeError
@@ -53,7 +53,8 @@ class Catalog:
         elif name in BUILT_IN or name in self._files:
             hint = " The configuration disables it."
         else:
-            hint = suggestion(name, (profile.name for profile in self.all()))
+            names = [profile.name for profile in self.all()]
+            hint = suggestion(name, names) if nearest(name, names, LIKE) else f" The profiles are {', '.join(names)}."
         raise VibeError("config_error", f"{source}: there is no profile {name!r}.{hint}", {"agent": name})
 
     def default(self, source: str) -> Profile:

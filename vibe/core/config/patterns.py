@@ -6,6 +6,9 @@ from fnmatch import fnmatchcase
 
 from vibe.protocol.errors import VibeError
 
+# How alike two names are when one is a slip for the other, from 0 to 1.
+LIKE = 0.6
+
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(_matches(name, pattern.strip()) for pattern in patterns)
@@ -25,9 +28,14 @@ def _matches(name: str, pattern: str) -> bool:
         raise VibeError("config_error", f"The pattern {pattern!r} is not a regular expression: {error}.") from None
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest valid value, to end a message with."""
+def nearest(word: str, choices: Iterable[str], likeness: float = 0) -> str | None:
     from difflib import get_close_matches
 
-    nearest = get_close_matches(word, list(choices), n=1, cutoff=0)
-    return f" The nearest valid one is {nearest[0]!r}." if nearest else ""
+    spellings = {choice.lower(): choice for choice in choices}
+    return next(map(spellings.get, get_close_matches(word.lower(), spellings, n=1, cutoff=likeness)), None)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest valid value, to end a message with."""
+    found = nearest(word, choices)
+    return f" The nearest valid one is {found!r}." if found else ""
