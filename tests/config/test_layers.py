@@ -80,7 +80,7 @@ def test_a_misspelling_warns_with_the_file_the_key_and_the_nearest_value(machine
     loaded = machine.load(text)
     [warning] = loaded.warnings
     assert warning.startswith(str(machine.home / "config.toml")) and key in warning and f"'{nearest}'." in warning
-    assert loaded.model.alias == "mistral-medium-3.5"
+    assert loaded.model.alias == (nearest if key == "active_model" else "mistral-medium-3.5")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.support.model import ScriptedModel, call
 from vibe.protocol.methods.config import RELOAD_CONFIG, WRITE_CONFIG, WRITE_PROXY, ProxyParams, WriteParams
 
@@ -120,3 +122,15 @@ def test_setup_in_a_real_terminal_gives_the_configured_provider_its_key(vibe, co
     os.close(keyboard)
     vibe("-p", "go")
     assert model.requests[0].headers["authorization"] == "Bearer pasted-key"
+
+
+@pytest.mark.parametrize("slip", ["scripetd", "scripted."])
+def test_a_slip_in_the_active_model_does_not_fall_to_the_hosted_default(vibe, model, home, slip):
+    (home / "config.toml").write_text(f'active_model = "{slip}"\n{model.config(active=False)}')
+    assert "so 'scripted' is used" in vibe("-p", "go").stderr and len(model.requests) == 1
+
+
+def test_a_missing_key_comes_with_the_mistakes_that_may_be_its_cause(vibe, model, home):
+    (home / "config.toml").write_text(model.config().replace("active_model", "active_modle"))
+    error, warning = vibe("-p", "go", status=1).stderr.splitlines()
+    assert "No API key" in error and "unknown key 'active_modle'" in warning

@@ -8,7 +8,7 @@ from vibe.core.config.checks import mistake, require_http_url
 from vibe.core.config.defaults import BASE_URL_KEY, DEFAULT_MODEL
 from vibe.core.config.layers import Layers
 from vibe.core.config.old_names import MODEL_ALIASES
-from vibe.core.config.patterns import matches, suggestion
+from vibe.core.config.patterns import LIKE, matches, nearest, suggestion
 from vibe.core.config.schema import Config, ModelConfig, ProviderConfig, plain_address
 from vibe.protocol.errors import VibeError
 from vibe.protocol.objects import AgentConfig
@@ -38,7 +38,7 @@ def _chosen(layers: Layers, config: Config, wanted: str | None) -> Config:
     allowed = {alias: model for alias, model in config.models.items() if _is_allowed(config, model)}
     if not allowed:
         raise mistake(layers.source_of("allowed_models"), "allowed_models", "no configured model matches.")
-    active = _find(allowed, config.active_model) or allowed.get(DEFAULT_MODEL) or next(iter(allowed.values()))
+    active = _find(allowed, config.active_model) or _in_place_of(config.active_model, allowed)
     if wanted:
         active = _find(config.models, wanted) or ModelConfig(wanted, active.provider, wanted)
         _require_allowed(config, active)
@@ -51,6 +51,12 @@ def _chosen(layers: Layers, config: Config, wanted: str | None) -> Config:
     if config.compaction_model and (problem := _problem(config, config.compaction_model)):
         raise mistake(layers.source_of("compaction_model"), "compaction_model", problem)
     return replace(config, models=usable | {active.alias: active}, active_model=active.alias)
+
+
+def _in_place_of(unknown: str, allowed: dict[str, ModelConfig]) -> ModelConfig:
+    """A slip in the name of a model on this machine must not send the work to the default, which is hosted."""
+    meant = nearest(unknown, allowed, LIKE) if unknown else None
+    return allowed.get(meant or DEFAULT_MODEL) or next(iter(allowed.values()))
 
 
 def _served_from(config: Config, url: str, name: str, variables: Mapping[str, str]) -> Config:

@@ -104,10 +104,12 @@ class Settings(Places):
         """None for a provider that takes no key. Raises `unauthorized` where one is named and cannot be found."""
         variable = provider.api_key_env_var
         if variable and not self.secret(variable):
+            # No conversation will open to show the warnings, and a misspelt key or a faulty line may be the cause.
+            causes = "".join(f"\nWarning: {warning}" for warning in self.warnings if provider == self.provider)
             raise VibeError(
                 "unauthorized",
                 f"No API key for the provider {provider.name!r}. Run `vibe --setup`, or set {variable} in the "
-                f"environment or in {self.home / '.env'}. `vibe --local` needs no key.",
+                f"environment or in {self.home / '.env'}. `vibe --local` needs no key.{causes}",
                 {"provider": provider.name, "variable": variable},
             )
         return self.found_keys.get(variable)
