@@ -146,7 +146,8 @@ class Model:
         finally:
             retries.spent += draft.spent(lambda: self._size_in_tokens(request, body))
         if not (draft.finish or draft.ended or (draft.progress and not self.provider.emits_finish_reason)):
-            raise Temporary("dropped", f"The stream from {self.provider.name} ended before the reply did.")
+            advice = " If it never marks the end, give the provider emits_finish_reason = false." * bool(draft.progress)
+            raise Temporary("dropped", f"The stream from {self.provider.name} ended before the reply did.{advice}")
         reply = draft.reply(adapter.origin, adapter.call_ids)
         await self._notice_truncation(request, len(body), reply.usage.input_tokens, listener)
         return reply
