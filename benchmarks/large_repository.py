@@ -57,7 +57,7 @@ async def in_process(folder, home):
             undo.prepare()
             await asyncio.sleep(THINK_S)
             start = time.perf_counter()
-            async with undo.recording("turn", "call", None):
+            async with undo.recording("turn", None):
                 await workspace.guarded()
                 entering = time.perf_counter() - start
                 (folder / name_of(number)).write_text("changed") if writes else None

@@ -276,3 +276,22 @@ async def test_the_users_own_command_reaches_the_model_redacted(session, model, 
     await talk.say()
     assert ran.entry.state.status == "completed" and len(model.requests) == 1
     assert "reachable" in model.requests[0].text and secret not in model.requests[0].text
+
+
+@pytest.mark.parametrize(("back_to", "left"), [("steer", ["before"]), ("first", []), ("next", ["after", "before"])])
+async def test_a_rewind_to_a_steering_message_keeps_what_its_turn_did_before_it(session, model, work, back_to, left):
+    talk = await session(agent="ask")
+
+    async def steer_then_approve(callback):
+        await talk.call(STEER, talk.turn.id, [Text("steer")])
+        return "approve"
+
+    for name in ("before", "after", None, "later"):
+        model.play(call("write_file", path=name, content="1") if name else "Done.")
+    talk.will_answer(steer_then_approve, "approve", "approve")
+    await talk.say("first")
+    await talk.say("next")
+    history = await talk.client.whole_history(talk.id)
+    target = next(entry for entry in history if isinstance(entry, Message) and entry.content == [Text(back_to)])
+    await talk.call(api.REWIND, target.id, restore_files=True, inplace=True)
+    assert sorted(path.name for path in work.iterdir()) == left

@@ -25,7 +25,7 @@ class Agent:
         self.undo = Undo(self.settings, self.workspace, name, self.warnings.append)
 
     def command(self, turn="turn-1"):
-        return self.undo.recording(turn, "call", None)
+        return self.undo.recording(turn, None)
 
     async def run(self, script, turn="turn-1"):
         async with self.command(turn):
@@ -33,7 +33,7 @@ class Agent:
 
     async def write(self, name, text, turn="turn-1"):
         path = self.project.root / name
-        async with self.undo.recording(turn, "call", [path]):
+        async with self.undo.recording(turn, [path]):
             self.project.write({name: text})
 
     async def close(self):

@@ -22,7 +22,7 @@ from vibe.protocol.objects import AgentConfig
 
 async def main():
     settings = load_settings(AgentConfig(), os.environ)
-    async with Undo(settings, Workspace(settings), "doomed", print).recording("turn", "call", None):
+    async with Undo(settings, Workspace(settings), "doomed", print).recording("turn", None):
         os.system("echo agent > a; rm b; mkdir new; touch new/c")
         await asyncio.sleep(0.06)
         os.kill(os.getpid(), 9)

@@ -197,7 +197,7 @@ async def test_dependencies_are_named_as_uncovered_and_caches_keep_no_folder_ali
 async def test_what_the_user_had_typed_in_an_editor_and_not_saved_comes_back(project):
     project.write({"a": "saved\n"})
     path = project.root / "a"
-    async with project.agent().undo.recording("turn", "call", [path], {path: b"saved\ntyped\n"}):
+    async with project.agent().undo.recording("turn", [path], {path: b"saved\ntyped\n"}):
         project.write({"a": "agent\ntyped\n"})
 
     await project.undo()

@@ -88,6 +88,8 @@ class Agent(Struct, kw_only=True):
 
     def deliver(self) -> None:
         while self.inbox:
+            if self.inbox[0].source == "turn_steer":
+                self.undo.divide(self.inbox[0].id)
             self.conversation.add(self.inbox[0])
             del self.inbox[0]
 

@@ -37,7 +37,7 @@ async def execute(
     may_write = needs and not ruling.read_only and tool.kind not in ("subagent", "web_fetch", "web_search")
     may_write = may_write and not agent.settings.options.state_dir
     unsaved = await agent.host.unsaved(written)
-    undoable = agent.undo.recording(agent.undo_turn(), effect.id, written or None, unsaved) if may_write else None
+    undoable = agent.undo.recording(agent.undo_turn(), written or None, unsaved) if may_write else None
     started = time.monotonic()
     try:
         async with undoable or contextlib.nullcontext():

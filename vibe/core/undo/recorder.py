@@ -64,7 +64,7 @@ class Undo:
 
     @asynccontextmanager
     async def recording(
-        self, turn_id: str, call_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes] = {}
+        self, turn_id: str, paths: Sequence[Path] | None, unsaved: Mapping[Path, bytes] = {}
     ) -> AsyncIterator[None]:
         """Books to the turn what changes at `paths` meanwhile; for a command, None, what changes in the workspace.
 

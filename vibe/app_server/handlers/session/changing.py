@@ -14,7 +14,7 @@ from vibe.app_server.views import opened, runtime_of
 from vibe.app_server.work import begin
 from vibe.core.journal import Described, Rewind
 from vibe.protocol.content import text_of
-from vibe.protocol.entries import Effect, Message
+from vibe.protocol.entries import Effect, Entry, Message
 from vibe.protocol.errors import VibeError
 from vibe.protocol.events import Compacted, Snapshot
 from vibe.protocol.methods import SessionParams
@@ -109,6 +109,13 @@ async def shell(server: Server, params: api.ShellParams) -> api.ShellResult:
     raise VibeError("conflict", "The command was interrupted before it began")
 
 
+def _work_from(target: Message, later: list[Entry]) -> list[str]:
+    """Undo's names for what was done from `target` on. A steering message stands for its part of a turn."""
+    kept = target.turn_id if target.source == "turn_steer" else None
+    parts = [entry.id for entry in later if isinstance(entry, Message) and entry.source == "turn_steer"]
+    return [*parts, *dict.fromkeys(entry.turn_id for entry in later if entry.turn_id and entry.turn_id != kept)]
+
+
 @handles(api.REWIND)
 async def rewind(server: Server, params: api.RewindParams) -> api.Rewound:
     session = server.session(params.session_id)
@@ -120,8 +127,7 @@ async def rewind(server: Server, params: api.RewindParams) -> api.Rewound:
     restored: list[str] = []
     errors: list[str] = []
     if params.restore_files:
-        turn_ids = list(dict.fromkeys(entry.turn_id for entry in entries[index:] if entry.turn_id))
-        restored, errors = await session.undo.revert_turns(turn_ids)
+        restored, errors = await session.undo.revert_turns(_work_from(target, entries[index:]))
         conversation.audit("files_rewound", entry_id=target.id, restored=restored, errors=errors)
         session.turns.require_idle()
     if not params.restore_conversation:
