@@ -118,7 +118,7 @@ class Session:
 
         agent, self._thinking = self.agent, level
         self.settings = agent.settings = self.policy.settings = self.host.settings = settings
-        self.extensions.services.settings = settings
+        self.sandbox.settings = self.extensions.services.settings = settings
         self.redactor.learn_settings(settings)
         agent.model, agent.instructions = Model(settings, self.id), Instructions(settings)
         agent.context.ceiling = agent.context.ceiling if same_model else None
