@@ -42,6 +42,21 @@ def test_a_conflict_is_printed_inertly_and_fails_the_command(vibe, model, work):
     assert contents(work) == {"a": "user\n"}
 
 
+def test_an_undo_with_a_conflict_says_how_to_try_again(vibe, model, work):
+    (work / "a").write_text("precious\n")
+    model.play(bash("rm a"), "Done.")
+    vibe("-p", "go")
+    (work / "a").mkdir()
+    (work / "a/in-the-way").touch()
+    assert "`vibe redo && vibe undo`" in vibe("undo", "--yes", status=1).stdout
+
+    (work / "a/in-the-way").unlink()
+    (work / "a").rmdir()
+    vibe("redo", "--yes")
+    vibe("undo", "--yes")
+    assert contents(work) == {"a": "precious\n"}
+
+
 def test_ctrl_c_at_the_question_changes_nothing(vibe, model, work):
     model.play(bash("touch a"), "Done.")
     vibe("-p", "go")

@@ -35,6 +35,8 @@ async def run(argv: list[str], direction: Direction = "undo") -> int:
     left = sum(file.conflict is not None for file in done.files)
     way_back = "redo" if direction == "undo" else "undo"
     print(f"Paths restored: {len(done.files) - left}. Conflicts: {left}. `vibe {way_back}` reverses this.")
+    if left and direction == "undo":
+        print("The turn counts as undone. To try the rest again, remove the cause, then run `vibe redo && vibe undo`.")
     return 0 if done.complete else 1
 
 

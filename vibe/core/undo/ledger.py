@@ -78,7 +78,7 @@ class Ledger:
 
     def record(self, sightings: Sequence[Sighting], call: Call) -> None:
         if not os.path.exists(call.file):
-            raise VibeError("storage_error", f"the store in {self.store.folder} was deleted")
+            raise VibeError("storage_error", f"Undo's store in {self.store.folder} was deleted")
         self.absorb(sightings, call)
         self.trim()
 

@@ -241,7 +241,7 @@ class Store:
             yield
         except sqlite3.Error as error:
             remedy = "" if isinstance(error, sqlite3.OperationalError) else "; delete that folder to start afresh"
-            raise VibeError("storage_error", f"the store in {self.folder} failed ({error}){remedy}") from None
+            raise VibeError("storage_error", f"Undo's store in {self.folder} failed ({error}){remedy}") from None
 
 
 def _digests(content: bytes | None) -> list[bytes]:
