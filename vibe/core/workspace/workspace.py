@@ -1,6 +1,7 @@
 """What the policy, the sandbox and undo ask about the working folders. Paths given are absolute and resolved."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -50,7 +51,9 @@ class Workspace:
         self._settings = settings
         self._worker = Worker()
         self._tree: Tree | None = None
-        self._named: set[str] = set()
+        # This process imports on first use, so a command that changed its code would run unconfined at once.
+        own_code = (Path(sys.prefix).resolve(), Path(__file__).resolve().parents[2])
+        self._named = {str(folder) for folder in own_code if self.contains(folder.parent)}
         self._targets: set[str] = set()
         self._hooks: dict[Path, tuple[list[int], set[str]]] = {}
         self._masks = Masks(self.git, self.contains, lambda: settings.project_state)
