@@ -329,3 +329,11 @@ def test_a_projects_hook_can_log_beside_itself_but_not_through_a_link(vibe, user
     hooks_toml(work / ".vibe", entry("user_prompt", "sh .vibe/hooks/note.sh"))
     assert [vibe("-p", "go", "--trust").stderr for _ in range(2)] == ["", ""]
     assert ((work / ".vibe/hooks/own.log").read_text(), (user_home / "diary").read_text()) == ("noted\n" * 2, "")
+
+
+@pytest.mark.parametrize(("event", "runs"), [("pre_tool", False), ("post_tool", True)])
+def test_a_typo_in_the_file_does_not_open_its_gates(vibe, model, home, work, event, runs):
+    (home / "hooks.toml").write_text(f'[[hooks]]\nname = "guard\ntype = "{event}"\ncommand = "false"\n')
+    model.play(bash("touch made"))
+    assert "hooks.toml" in vibe("-p", "go").stderr
+    assert (work / "made").exists() == runs

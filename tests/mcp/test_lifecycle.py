@@ -248,3 +248,14 @@ async def test_the_folders_in_a_command_are_shown_to_the_users_server_but_not_a_
     await (driver := await opened(session, auto_approve=True)).say()
     assert ["Buy milk." in result for result in model.requests[-1].results] == [True, False]
     assert [server.status for server in await listed(driver)] == ["ready", "failed", "ready"]
+
+
+async def test_a_call_waits_for_a_server_whose_tools_are_not_known_yet(session, model, servers, peer, work):
+    servers(peer(wait_for=str(work / "start")))
+    model.play(call("docs_echo"))
+    driver = await session(auto_approve=True)
+    await driver.begin("go")
+    await driver.until(lambda: model.requests and model.requests[0].answered)
+    (work / "start").touch()
+    await driver.finish()
+    assert "echo got" in model.requests[1].results[0]

@@ -1,6 +1,8 @@
 """The `vibe-acp` command."""
 
-from typing import NoReturn
+import asyncio
+import os
+from typing import Any, NoReturn
 
 from vibe import __version__
 from vibe.arguments import Launch, Parser, parse_arguments
@@ -34,5 +36,13 @@ async def run(argv: list[str]) -> int:
     pydantic.BaseModel.model_config["defer_build"] = True
     from vibe.acp.connection import serve
 
+    asyncio.get_running_loop().set_exception_handler(_leave_on_fault)
     await serve(launch.config)
     return 0
+
+
+def _leave_on_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A failed callback would leave a prompt unanswered for ever. An editor sees an exit, and can load the session."""
+    loop.default_exception_handler(context)
+    if "handle" in context:
+        os._exit(1)

@@ -27,6 +27,13 @@ def addressed(toolbox: Toolbox, call: ToolCall) -> tuple[Tool[Any], dict[str, An
     return (toolbox.find(target[0]), target[1]) if target else (tool, given)
 
 
+def is_addressed(toolbox: Toolbox, call: ToolCall) -> bool:
+    try:
+        return bool(addressed(toolbox, call))
+    except ToolError:
+        return False
+
+
 def validated(tool: Tool[Any], given: dict[str, Any]) -> Any:
     try:
         return tool.parse(given)

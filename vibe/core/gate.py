@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vibe.core.agent import Agent, Halted
 from vibe.core.approval import Denied, approve
-from vibe.core.calls import addressed, detail_of, pending_effect, validated
+from vibe.core.calls import addressed, detail_of, is_addressed, pending_effect, validated
 from vibe.core.execution import execute, failed_with
 from vibe.core.hooks.events import AfterTool, BeforeTool, Event, Outcome, PermissionRequest
 from vibe.core.needs import Access, Need, Reads, Writes
@@ -23,6 +23,9 @@ USERS_COMMAND_SECONDS = 600
 
 async def run_calls(agent: Agent, calls: Sequence[ToolCall], reply_id: str | None) -> list[Effect]:
     """All calls of a reply are journaled before the first one runs. Neighbours that only read run together."""
+    if agent.toolbox.outside and not all(is_addressed(agent.toolbox, call) for call in calls):
+        # The tool may belong to a server that is still starting.
+        await asyncio.gather(*(source.settled() for source in agent.toolbox.outside))
     crossings = [Crossing(agent, call, reply_id) for call in calls]
     for concurrent, group in itertools.groupby(crossings, lambda crossing: crossing.concurrent):
         if concurrent:

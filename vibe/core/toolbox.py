@@ -21,6 +21,9 @@ class ToolSource(Protocol):
     async def ready(self) -> None:
         """Awaited before a run's first request."""
 
+    async def settled(self) -> None:
+        """Waits until its tools are known, or it has failed."""
+
     async def close(self) -> None: ...
 
 

@@ -1,6 +1,8 @@
 """Hooks in Mistral Vibe's dialect: hooks.toml, its payloads and its answers."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -66,8 +68,9 @@ def load(path: Path, origin: Origin, report: Callable[[str], None], cwd: Path | 
     try:
         tables = msgspec.convert(read_toml(path).get("hooks", []), list[dict[str, Any]])
     except (VibeError, msgspec.ValidationError) as error:
-        report(f"No hook was loaded from {error if isinstance(error, VibeError) else f'{path}: write [[hooks]].'}")
-        return []
+        return unreadable(
+            path, str(error) if isinstance(error, VibeError) else f"{path}: write [[hooks]].", origin, report
+        )
     hooks = []
     known = [*TYPES.values(), *SUBAGENT_TYPES.values(), *OLD_TYPES.values()]
     for number, table in enumerate(tables, 1):
@@ -91,6 +94,15 @@ def load(path: Path, origin: Origin, report: Callable[[str], None], cwd: Path | 
         granted = replace(origin, sandbox=entry.sandbox) if own else origin
         hooks.append(Hook(name, "vibe", entry.type, entry.match, handler, granted, cwd))
     return hooks
+
+
+def unreadable(path: Path, fault: str, origin: Origin, report: Callable[[str], None]) -> list[Hook]:
+    """A file that may hold a gate leaves one that cannot start, so that a typo does not open what it guarded."""
+    report(reason := f"No hook was loaded from {fault}")
+    with suppress(OSError):
+        if not re.search(rb"pre_tool|before_tool|PreToolUse", path.read_bytes().replace(b"\0", b"")):
+            return []
+    return [Hook(path.name, "vibe", "pre_tool", "*", Handler(type="command"), origin, unavailable=reason)]
 
 
 def event_names(event: events.Event, in_subagent: bool) -> list[str]:

@@ -108,7 +108,7 @@ def file_hooks(files: list[Path], settings: Settings, report: Report) -> list[Ho
             table = (read_json(path) or {}).get("hooks", {})
             unnamed += claude_dialect.load(table, str(path), origin, report)
         except VibeError as error:
-            report(f"No hook was loaded from {error.message}")
+            unnamed += vibe_dialect.unreadable(path, error.message, origin, report)
     return [*named.values(), *unnamed]
 
 
