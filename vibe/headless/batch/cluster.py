@@ -82,7 +82,7 @@ async def cluster(address: str, report: Report) -> AsyncIterator[Cluster]:
     logging.disable(logging.ERROR)
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2 * MAX_SNAPSHOT_BYTES}):
         try:
-            client = await distributed.Client(address, asynchronous=True, set_as_default=False)
+            client = await distributed.Client(address, asynchronous=True, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise VibeError("disconnected", f"Cannot reach the scheduler at {address}: {error}") from None
         async with client:
