@@ -66,7 +66,9 @@ class Terminal:
     def read(self, seconds):
         """Takes what comes within `seconds`, and says whether anything did."""
         with contextlib.suppress(OSError):
-            if select.select([self._end], [], [], seconds)[0]:
+            waiting = select.poll()
+            waiting.register(self._end, select.POLLIN)
+            if waiting.poll(seconds * 1000):
                 self.output += (data := os.read(self._end, 1 << 16))
                 return bool(data)
         return False

@@ -35,7 +35,7 @@ class Delegation(Struct):
 
 class Task(Tool[Delegation]):
     name = "task"
-    description = "Give a whole task to a subagent, who sees nothing else, and get its report. Several run at once."
+    description = "Give a task to a subagent, who sees nothing else. Several run at once."
     arguments = Delegation
     kind = "subagent"
     verbs = ("Delegating", "Delegated")

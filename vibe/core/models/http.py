@@ -3,7 +3,6 @@
 import ipaddress
 from collections.abc import Mapping
 from functools import lru_cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -13,7 +12,10 @@ from pyqwest import Client, HTTPTransport, Proxy, SyncHTTPTransport
 
 from vibe.core.config.schema import ProviderConfig
 from vibe.core.config.settings import Settings
+from vibe.core.models.pyqwest_start import start_pyqwest
 from vibe.protocol.errors import VibeError
+
+start_pyqwest()
 
 T = TypeVar("T", HTTPTransport, SyncHTTPTransport)
 LOOPBACK = "localhost,127.0.0.0/8,::1,0.0.0.0"
@@ -99,7 +101,6 @@ def is_local(url: str) -> bool:
 
 
 def _open(kind: type[T], route: Route, **options: Any) -> T:
-    _load_opentelemetry()
     # Given no proxy, pyqwest would read this process's variables, which need not be the session's.
     exempt = f"{LOOPBACK},{route.no_proxy}" if route.proxy else EVERY_HOST
     try:
@@ -124,14 +125,6 @@ def _open(kind: type[T], route: Route, **options: Any) -> T:
 @lru_cache(maxsize=16)
 def _shared(route: Route) -> HTTPTransport:
     return _open(HTTPTransport, route)
-
-
-def _load_opentelemetry() -> None:
-    """pyqwest imports it even when unused, which fails if OTEL_PROPAGATORS was set for another program."""
-    try:
-        import_module("opentelemetry.propagate")
-    except ValueError:
-        vars(import_module("opentelemetry.environment_variables"))["OTEL_PROPAGATORS"] = "VIBE_OTEL_PROPAGATORS"
 
 
 def _certificates(route: Route) -> bytes | None:

@@ -5,7 +5,6 @@ rules/                     from settings and a call's access to a plan of paths
 toolchains, environment    the programs and variables that a process is given
 selftest, advice           which back end works here, and what `vibe doctor` says about it
 backends/                  bubblewrap, Landlock and Seatbelt, each enforcing a plan
-inside                     the script that the agent runs within bubblewrap's namespaces
 running/                   builds a sandbox ahead, runs the command in it, bounds it and ends it
 network, proxy, addresses  the only way out, where a connection waits for the user's answer
 restoring/                 takes back the changes that a back end cannot prevent

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from vibe.core.needs import Access
-from vibe.core.sandbox import inside
+from vibe.core.sandbox.backends import inside
 from vibe.core.sandbox.backends.listeners import listeners
 from vibe.core.sandbox.network import Network
 from vibe.core.sandbox.proxy import Stream, dial, splice
