@@ -20,6 +20,7 @@ _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
 class Exchange:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._spare_folders: dict[Access, list[Path]] = {}
 
     @cached_property
     def _folder(self) -> Path:
@@ -28,7 +29,7 @@ class Exchange:
         return folder
 
     def shells(self) -> Shells:
-        return Shells(self._services.sandbox, lambda: self._folder / os.urandom(6).hex())
+        return Shells(self._services.sandbox, lambda: self._folder / os.urandom(6).hex(), self._spare_folders)
 
     @cached_property
     def _transcript(self) -> Transcript:

@@ -64,7 +64,7 @@ class Shell:
         denied = "" if code in (0, 2) else denials(await process.notes(errors[-4000:]))
         return Run(code, stdout.decode("utf-8-sig", "replace"), errors, denied)
 
-    async def close(self) -> None:
+    async def close(self, spare_folders: list[Path]) -> None:
         """What a hook has left running goes on, until the conversation ends."""
         try:
             with contextlib.suppress(Exception):  # Each hook has been told of a failure to start.
@@ -78,7 +78,7 @@ class Shell:
             with contextlib.suppress(OSError):
                 for path in self._folder.iterdir():
                     path.unlink()
-                self._folder.rmdir()
+                spare_folders.append(self._folder)
 
     async def _listen(self) -> None:
         with contextlib.suppress(Exception):
@@ -93,16 +93,19 @@ class Shell:
 
 
 class Shells(contextlib.AsyncExitStack):
-    def __init__(self, sandbox: Sandbox, new_folder: Callable[[], Path]) -> None:
+    """Hooks with the same access get the same folder again, so that their sandbox can be built ahead."""
+
+    def __init__(self, sandbox: Sandbox, new_folder: Callable[[], Path], spare: dict[Access, list[Path]]) -> None:
         super().__init__()
-        self._sandbox, self._new_folder = sandbox, new_folder
+        self._sandbox, self._new_folder, self._spare = sandbox, new_folder, spare
         self._shells: dict[Access, Shell] = {}
 
     def get(self, access: Access) -> Shell:
         shell = self._shells.get(access)
         if not shell or shell.spoilt:
-            self._shells[access] = shell = Shell(self._sandbox, access, self._new_folder())
-            self.push_async_callback(shell.close)
+            spare = self._spare.setdefault(access, [])
+            self._shells[access] = shell = Shell(self._sandbox, access, spare.pop() if spare else self._new_folder())
+            self.push_async_callback(shell.close, spare)
         return shell
 
 

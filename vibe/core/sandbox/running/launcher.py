@@ -1,8 +1,9 @@
-"""Builds sandboxes, and keeps one built ahead of the next command."""
+"""Builds sandboxes, and keeps those that the next call is likely to need built ahead."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING
@@ -51,26 +52,24 @@ class Launcher:
         self._sandbox = sandbox
         self._networks: dict[tuple[frozenset[str], str], asyncio.Task[Network]] = {}
         self._planning = asyncio.Lock()
-        self._next: tuple[Shape, asyncio.Task[Launch]] | None = None
+        self._ahead: dict[Shape, asyncio.Task[Launch]] = {}
         self._last_plan: tuple[object, Plan] | None = None
 
-    async def prepare(self, shape: Shape) -> None:
-        if prepared := self._next:
-            wanted, building = prepared
+    async def prepare(self, shapes: Sequence[Shape]) -> None:
+        for shape, building in list(self._ahead.items()):
             await asyncio.wait([building])
             built = not building.cancelled() and not building.exception()
-            if (built and wanted == shape and await self._is_current(building.result())) or self._next is not prepared:
-                return
-            await self._drop_prepared()
-        self._next = self._next or (shape, asyncio.create_task(self._build(shape)))
+            serves = built and shape in shapes and await self._is_current(building.result())
+            if not serves and self._ahead.get(shape) is building:
+                await _discard(self._ahead.pop(shape))
+        for shape in shapes:
+            if shape not in self._ahead:
+                self._ahead[shape] = asyncio.create_task(self._build(shape))
 
     async def take(self, shape: Shape) -> Launch:
         """A process that waits for its command, behind a boundary that was confirmed just now."""
         for _ in range(_ATTEMPTS):
-            if self._next and self._next[0] == shape:
-                building, self._next = self._next[1], None
-            else:
-                building = asyncio.create_task(self._build(shape))
+            building = self._ahead.pop(shape, None) or asyncio.create_task(self._build(shape))
             try:
                 if await self._is_current(launch := await building):
                     return launch
@@ -112,13 +111,9 @@ class Launcher:
                 self._last_plan = (shape, basis), plan
             return basis, self._last_plan[1]
 
-    async def _drop_prepared(self) -> None:
-        if self._next:
-            building, self._next = self._next[1], None
-            await _discard(building)
-
     async def close(self) -> None:
-        await self._drop_prepared()
+        while self._ahead:
+            await _discard(self._ahead.popitem()[1])
         while self._networks:
             with suppress(OSError, TimeoutExpired):
                 await (await self._networks.popitem()[1]).close()

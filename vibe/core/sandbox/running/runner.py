@@ -4,6 +4,7 @@ import asyncio
 import os
 import resource
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -27,6 +28,7 @@ from vibe.core.sandbox.tier import Tier
 _PATROL_EVERY_S = 0.5
 # Clearing up after a command waits until the next request to the model is on its way.
 _TIDY_AFTER_S = 0.01
+_HOOKS_AHEAD = 3
 
 
 class Runner:
@@ -38,6 +40,7 @@ class Runner:
         self._sandbox = sandbox
         self._confines = tier.confines
         self._likely = Shape(Access(confined=tier.confines, workspace_writable=sandbox.settings.profile.mode != "plan"))
+        self._hook_shapes: Counter[Shape] = Counter()
         self._live: list[Launch] = []
         self._finished: WeakSet[Process] = WeakSet()
         self._exited = asyncio.Event()
@@ -46,7 +49,8 @@ class Runner:
 
     async def prepare(self) -> None:
         await self._inspect()
-        await self.launcher.prepare(self._likely)
+        regulars = [shape for shape, uses in self._hook_shapes.most_common(_HOOKS_AHEAD) if uses > 1]
+        await self.launcher.prepare([*regulars, self._likely])
 
     async def run(
         self, command: str, shape: Shape, cwd: Path, env: Mapping[str, str], stdin: bool, merge: bool, watched: bool
@@ -63,6 +67,8 @@ class Runner:
         shape = replace(shape, access=replace(access, env=frozenset())) if confined else Shape(Access(confined=False))
         if for_model and merge and not access.git_writable:
             self._likely = shape
+        elif confined and watched and not for_model:
+            self._hook_shapes[shape] += 1
         await self._inspect()
         launch = await self.launcher.take(shape)
         process = launch.process
