@@ -98,11 +98,13 @@ def long_answer():
     return [Answer(pieces=[*pieces, f"\n\n{LAST_WORD}\n"])]
 
 
+# Measured once: it takes minutes, and is a median of 20 steps already.
+LONG_RUN = "Shell step at step 300 (ms)"
 FIGURES = {
     "One reply, start to exit (ms)": lambda lane: lane.headless([])[0],
     "First request (bytes)": lambda lane: len(lane.headless([])[1][0].body),
     "Shell step (ms)": lambda lane: statistics.median(lane.gaps(30, 1)),
-    "Shell step at step 300 (ms)": lambda lane: statistics.median(lane.gaps(300, 300)[-20:]),
+    LONG_RUN: lambda lane: statistics.median(lane.gaps(300, 300)[-20:]),
     "20,000-piece answer (ms)": lambda lane: lane.headless(long_answer())[0],
     "Peak memory, all processes (MB)": Lane.peak_megabytes,
     "Terminal, launch to reply (ms)": lambda lane: lane.on_screen([f"{LAST_WORD}\n"]),
@@ -130,7 +132,7 @@ def main():
         for title, measure in FIGURES.items():
             if options.only.lower() in title.lower():
                 results = defaultdict(list)
-                for lane in lanes * options.rounds:
+                for lane in lanes * (1 if title == LONG_RUN else options.rounds):
                     results[lane].append(measure(lane))
                 ours, *peers = medians = [statistics.median(results[lane]) for lane in lanes]
                 ratio = f"{ours / min(peers):.2f}" if peers else ""
