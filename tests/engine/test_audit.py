@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.command import room_for
 from tests.support.model import bash, call
 
 TAMPERINGS = {
@@ -44,11 +45,8 @@ async def test_show_lists_who_allowed_what(session, vibe, model):
 
 
 def test_nothing_runs_once_the_journal_cannot_be_written(vibe, model, work):
-    import resource
-
     model.play(bash("touch ran # " + "x" * 60_000))
-    small_files = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
-    result = vibe("-p", "go", "--yolo", status=2, preexec_fn=small_files)
+    result = vibe("-p", "go", "--yolo", status=2, **room_for(50_000))
     assert "Cannot write the journal" in result.stderr and not (work / "ran").exists()
     vibe("-c", "-p", "there is room again")
     vibe("audit", "verify")

@@ -2,13 +2,12 @@
 
 import json
 import os
-import resource
 import signal
 import threading
 
 import pytest
 
-from tests.support.command import wait_until
+from tests.support.command import room_for, wait_until
 from tests.support.model import Answer, HttpError, bash, call
 
 
@@ -182,18 +181,14 @@ def test_printing_to_a_full_disk_is_a_failure(vibe, output):
         assert "stdout: No space" in vibe("-p", "go", "--output", output, stdout=full, status=2).stderr
 
 
-def room_for(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-
 def test_an_answer_that_the_journal_has_no_room_for_is_still_shown(vibe, model):
     model.play(Answer(pieces=["Long. " * 10_000, "The end."]))
-    result = vibe("-p", "go", status=2, preexec_fn=room_for(50_000))
+    result = vibe("-p", "go", status=2, **room_for(50_000))
     assert result.stdout == "" and "Long. The end.\nError: Cannot write the journal" in result.stderr
 
 
 def test_an_export_that_has_no_room_is_a_failure_and_leaves_no_drafts(vibe, home, work):
-    result = vibe("-p", "go", "--output-dir", "out", status=2, preexec_fn=room_for(100))
+    result = vibe("-p", "go", "--output-dir", "out", status=2, **room_for(100))
     assert "export.json: File too large" in result.stderr
     assert [*home.rglob("*.new"), *work.rglob("*.new")] == []
 

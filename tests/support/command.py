@@ -1,6 +1,7 @@
 """The installed commands, run as real processes."""
 
 import json
+import resource
 import subprocess
 import sys
 import time
@@ -38,6 +39,14 @@ class Vibe:
         for process in self._started:
             process.kill()
             process.wait()
+
+
+def room_for(size):
+    """Options that stand in for a full disk. Python would cache cut-off bytecode, which breaks later runs."""
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": {"PYTHONDONTWRITEBYTECODE": "1"},
+    }
 
 
 def wait_until(condition, seconds=30):
